@@ -1,0 +1,14 @@
+"""Keep tests and notebooks at the smoke preset, and out of the user's runs and cache."""
+
+import os
+import tempfile
+
+
+def pytest_configure(config):
+    scratch = tempfile.TemporaryDirectory(prefix="rpmlib-tests-")
+    config.add_cleanup(scratch.cleanup)
+    os.environ["RPMLIB_PRESET"] = "smoke"
+    os.environ["RPMLIB_RUNS"] = os.path.join(scratch.name, "runs")
+    os.environ["RPMLIB_CACHE"] = os.path.join(scratch.name, "cache")
+    # Smoke models gain nothing from threads, which crawl when the cores are busy.
+    os.environ["OMP_NUM_THREADS"] = "1"

@@ -1,0 +1,1 @@
+"""The Puzzles collection, and reading and writing files."""

@@ -1,0 +1,154 @@
+"""Load a dataset from disk, through a cache that is built once and then memory-mapped.
+
+A cache entry is a folder of `records.bin` (one RECORD a puzzle), `blob.bin` (names and compressed
+pixels) and `skipped.json`. It is built under another name and then renamed, so it is whole or
+absent.
+"""
+
+import hashlib
+import json
+import mmap
+import os
+import shutil
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+from filelock import FileLock
+from joblib import Parallel, delayed
+from numpy.typing import NDArray
+from platformdirs import user_cache_path
+
+from rpmlib import workspace
+from rpmlib.data.collection import Puzzles, Store
+from rpmlib.data.reader import Item, Piece, items, read_item
+from rpmlib.data.records import RECORD
+from rpmlib.data.sources import find_files, is_archive
+from rpmlib.progress import progress_bar
+from rpmlib.puzzles.layouts import LAYOUT_NAMES
+from rpmlib.puzzles.symbols import NO_RULE
+
+_VERSION = 1  # raise it when the same files would give another entry
+_FILES = ("records.bin", "blob.bin", "skipped.json")
+_CHUNK = 32
+_WORTH_PROCESSES = 4 << 20  # bytes of files
+_UNKNOWN = LAYOUT_NAMES.index("unknown")
+
+
+def load(path: str | os.PathLike[str], quiet: bool = False) -> Puzzles:
+    """Load the puzzles in a folder, archive or parquet file, and print what was found."""
+    root = workspace.locate(path)
+    skipped: Counter[str] = Counter()
+    listing, size, loose = hashlib.sha256(f"{_VERSION}".encode()), 0, 0
+    for name, file in find_files(root, skipped):
+        stat = file.stat()
+        listing.update(
+            os.fsencode(f"{name}\0{stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}\0")
+        )
+        size += stat.st_size
+        loose += not is_archive(file) and file.suffix != ".parquet"
+
+    home = Path(os.environ.get("RPMLIB_CACHE") or user_cache_path("rpmlib")).expanduser()
+    shelf = home / hashlib.sha256(os.fsencode(root)).hexdigest()[:16]
+    entry = shelf / listing.hexdigest()[:16]
+    home.mkdir(parents=True, exist_ok=True)
+    with FileLock(f"{shelf}.lock"):
+        if not all((entry / name).exists() for name in _FILES):
+            shutil.rmtree(shelf, ignore_errors=True)  # of files since changed, or half built
+            (draft := shelf / "draft").mkdir(parents=True)
+            try:
+                _build(root, draft, loose or None, workers=-1 if size >= _WORTH_PROCESSES else 1)
+                draft.rename(entry)
+            except ValueError as error:
+                raise ValueError(f"cannot load {path}: {error}") from error
+            finally:
+                shutil.rmtree(draft, ignore_errors=True)
+        skipped.update(json.loads((entry / "skipped.json").read_text()))
+        records = np.memmap(entry / "records.bin", RECORD, "r")
+        with (entry / "blob.bin").open("rb") as stream:
+            blob = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
+    puzzles = Puzzles(Store(root.name, records, blob, dict(skipped)))
+    if not quiet:
+        print(puzzles.report())
+    return puzzles
+
+
+def _build(root: Path, draft: Path, total: int | None, workers: int) -> None:
+    in_archives: Counter[str] = Counter()
+    skipped: Counter[str] = Counter()
+    jobs = map(delayed(_read_items), _chunks(items(find_files(root, Counter()), in_archives)))
+    piece_type = np.dtype([("key", "<u8"), ("record", RECORD)])
+    with (
+        (draft / "pieces.bin").open("w+b") as pieces,
+        (draft / "blob.bin").open("w+b") as blob,
+        progress_bar("converting, once", total, "files") as bar,
+    ):
+        for chunk in Parallel(workers, return_as="generator", batch_size=1)(jobs):
+            for piece in chunk:
+                if piece is None:
+                    skipped["npz and XML files that hold no puzzle"] += 1
+                    continue
+                record = np.frombuffer(bytearray(piece.record), RECORD)
+                record[["start", "name_length", "pixels_length"]] = (
+                    blob.tell(),
+                    len(piece.name),
+                    len(piece.pixels),
+                )
+                blob.write(piece.name + piece.pixels)
+                pieces.write(piece.key.to_bytes(8, "little") + record.tobytes())
+            bar.update(len(chunk))
+        pieces.flush()
+        found = np.memmap(pieces, piece_type, "r") if pieces.tell() else np.empty(0, piece_type)
+        if not found["record"]["pixels_length"].any():
+            raise ValueError(
+                "it holds no puzzles; expected files like RAVEN_0_train.npz, or parquet files"
+            )
+        with (draft / "records.bin").open("wb") as records:
+            for joined, clashes in _joined(found["key"], found["record"], skipped):
+                for clash in clashes[:1]:
+                    blob.seek(clash["start"])
+                    name = blob.read(clash["name_length"]).decode(errors="replace")
+                    raise ValueError(f"{name}: its XML file gives another layout or other rules")
+                records.write(joined.tobytes())
+            for file in (records, blob):
+                file.flush()
+                os.fsync(file.fileno())
+    del found
+    (draft / "pieces.bin").unlink()
+    (draft / "skipped.json").write_text(json.dumps(skipped + in_archives))
+
+
+def _chunks(stream: Iterable[Item]) -> Iterator[list[Item]]:
+    rest = iter(stream)
+    while chunk := list(islice(rest, _CHUNK)):
+        yield chunk
+
+
+def _read_items(chunk: list[Item]) -> list[Piece | None]:
+    return [read_item(item) for item in chunk]
+
+
+def _joined(
+    keys: NDArray[np.uint64], pieces: NDArray[np.void], skipped: Counter[str]
+) -> Iterator[tuple[NDArray[np.void], NDArray[np.void]]]:
+    """Give each npz its XML's symbols. Yield the records in order, with any that the two dispute."""
+    is_xml = pieces["pixels_length"] == 0
+    (npz,), (xml,) = np.nonzero(~is_xml), np.nonzero(is_xml)
+    if orphans := int(np.isin(keys[xml], keys[npz], invert=True).sum()):
+        skipped["XML files without an npz"] += orphans
+    paired = np.isin(keys[npz], keys[xml])
+    xml = xml[np.argsort(keys[xml])]
+    partner = npz.copy()  # without XML, a record is its own partner
+    partner[paired] = xml[np.searchsorted(keys[xml], keys[npz[paired]])]
+    order = np.lexsort((pieces["split"][npz], pieces["number"][npz], pieces["layout"][partner]))
+    for part in np.array_split(order, len(order) // 4096 + 1):
+        records, symbols = pieces[npz[part]], pieces[partner[part]]
+        disputed = (records["layout"] != _UNKNOWN) & (records["layout"] != symbols["layout"])
+        disputed |= (records["rules"][:, 0] != NO_RULE) & (
+            records["rules"] != symbols["rules"]
+        ).any(axis=1)
+        for name in ("layout", "rules", "uniform", "entities"):
+            records[name] = symbols[name]
+        yield records, records[disputed]

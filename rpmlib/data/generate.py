@@ -1,0 +1,75 @@
+"""Generate a dataset."""
+
+from collections.abc import Iterable
+from numbers import Integral
+
+import numpy as np
+from joblib import Parallel, delayed
+
+from rpmlib.data.collection import Puzzles, Store
+from rpmlib.data.records import RECORD, as_record, hash_fields, symbol_fields
+from rpmlib.progress import progress_bar
+from rpmlib.puzzles.candidates import VARIANT_TITLES
+from rpmlib.puzzles.generator import make_puzzle
+from rpmlib.puzzles.layouts import LAYOUTS, layout_names
+
+MAX_PER_LAYOUT = 1_000_000
+_SPLIT_BY_LAST_DIGIT = (0, 0, 0, 0, 0, 0, 1, 1, 2, 2)
+_CHUNK = 500
+_WORTH_PROCESSES = 8_000  # fewer puzzles are done before workers would have started
+
+
+def generate(
+    dataset: str = "iraven",
+    per_layout: int = 10_000,
+    seed: int = 0,
+    layouts: str | Iterable[str] = "all",
+) -> Puzzles:
+    """Make `raven`, `iraven` or `raven_fair` puzzles, split 6:2:2 by their number's last digit.
+
+    Puzzle i depends only on the seed, its layout and i, so a smaller set is a prefix of a larger
+    one. The three datasets share their contexts and answers.
+    """
+    if dataset not in VARIANT_TITLES:
+        raise ValueError(f"unknown dataset {dataset!r}; choose from {', '.join(VARIANT_TITLES)}")
+    if not isinstance(per_layout, Integral) or not 1 <= per_layout <= MAX_PER_LAYOUT:
+        raise ValueError(
+            f"per_layout is {per_layout!r}; expected a whole number from 1 to {MAX_PER_LAYOUT:,}"
+        )
+    if not isinstance(seed, Integral):
+        raise ValueError(f"seed is {seed!r}; expected a whole number")
+    names = tuple(LAYOUTS) if layouts == "all" else layout_names(layouts)
+    if strangers := [name for name in names if name not in LAYOUTS]:
+        raise ValueError(
+            f"layout {strangers[0]!r} cannot be generated; choose from {', '.join(LAYOUTS)}"
+        )
+
+    records = np.empty(len(names) * per_layout, RECORD)
+    jobs = (
+        delayed(_records)(dataset, name, range(per_layout)[i : i + _CHUNK], int(seed))
+        for name in names
+        for i in range(0, per_layout, _CHUNK)
+    )
+    done = 0
+    with progress_bar("generating", len(records), "puzzles") as bar:
+        for chunk in Parallel(-1 if len(records) >= _WORTH_PROCESSES else 1, return_as="generator")(
+            jobs
+        ):
+            count = len(chunk) // RECORD.itemsize
+            records[done : done + count] = np.frombuffer(chunk, RECORD)
+            done += count
+            bar.update(count)
+    return Puzzles(Store(VARIANT_TITLES[dataset], records))
+
+
+def _records(dataset: str, layout: str, numbers: range, seed: int) -> bytes:
+    records = []
+    for number in numbers:
+        symbols, target = make_puzzle(dataset, LAYOUTS[layout], number, seed)
+        fields = symbol_fields(symbols)
+        fields |= hash_fields(
+            [bytes([fields["layout"]]) + panel.tobytes() for panel in fields["entities"]]
+        )
+        fields |= {"split": _SPLIT_BY_LAST_DIGIT[number % 10], "number": number, "target": target}
+        records.append(as_record(fields))
+    return b"".join(records)

@@ -1,0 +1,158 @@
+"""A puzzle's npz file: read what a solver may use, and write the original keys.
+
+`predict`, `meta_answer_mods` and any other key not named here are never read.
+"""
+
+import io
+import math
+import tokenize
+import zipfile
+import zlib
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rpmlib.puzzles.drawing import SIDE, Pixels
+from rpmlib.puzzles.layouts import LAYOUTS, Layout
+from rpmlib.puzzles.symbols import LOOKS, MAX_RULES, NO_RULE, RULE_NAMES, Rule, pack_rules
+
+Arrays = Mapping[str, NDArray[Any]]
+
+MAX_ARRAY_BYTES = 8 << 20  # the largest real one, a PGM image of int64, has 3.3 MB
+PGM_SHAPE = (SIDE, SIDE, 16)
+_KEYS = ("image", "target", "meta_matrix", "structure", "meta_structure")
+_COLUMNS = (*RULE_NAMES, "Number", "Position", *LOOKS)  # of meta_matrix
+# What zipfile and numpy raise on damaged bytes.
+_DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    OSError,
+    RuntimeError,
+    OverflowError,
+    SyntaxError,
+    TypeError,
+    tokenize.TokenError,
+)
+
+
+def read_arrays(content: bytes) -> Arrays:
+    arrays = {}
+    try:
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+            for member in archive.infolist():
+                if (key := member.filename.removesuffix(".npy")) not in _KEYS:
+                    continue
+                if member.file_size > MAX_ARRAY_BYTES:
+                    raise ValueError(
+                        f"{key!r} has {member.file_size:,} bytes; the limit is {MAX_ARRAY_BYTES:,}"
+                    )
+                with archive.open(member) as stream:
+                    npy = io.BytesIO(stream.read(MAX_ARRAY_BYTES))
+                arrays[key] = _array(key, npy)
+    except _DAMAGE as error:
+        raise ValueError(f"it is truncated, damaged or no npz file ({error})") from error
+    return arrays
+
+
+def _array(key: str, npy: io.BytesIO) -> NDArray[Any]:
+    """Read an array, once its header shows that doing so is safe."""
+    format_ = np.lib.format
+    wide = format_.read_magic(npy) != (1, 0)
+    shape, _, dtype = (format_.read_array_header_2_0 if wide else format_.read_array_header_1_0)(
+        npy
+    )
+    if dtype.hasobject:
+        raise ValueError(f"{key!r} holds pickled objects, which are never loaded")
+    if math.prod(shape) * max(dtype.itemsize, 1) > MAX_ARRAY_BYTES:
+        raise ValueError(f"{key!r} has shape {shape}, past the limit of {MAX_ARRAY_BYTES:,} bytes")
+    npy.seek(0)
+    return format_.read_array(npy, allow_pickle=False)
+
+
+def images_of(arrays: Arrays, pgm: bool) -> Pixels:
+    image = _required(arrays, "image")
+    expected = PGM_SHAPE if pgm else (16, SIDE, SIDE)
+    if image.shape not in (expected, (16, SIDE, SIDE)):
+        raise ValueError(f"'image' has shape {image.shape}; expected {expected}")
+    if image.dtype != np.uint8 and (
+        image.dtype.kind not in "iu" or image.min() < 0 or image.max() > 255
+    ):
+        raise ValueError(f"'image' ({image.dtype}) should hold whole numbers from 0 to 255")
+    # PGM's shape is a mislabel of the same bytes: transposing would scramble them.
+    return np.ascontiguousarray(image.reshape(16, SIDE, SIDE), np.uint8)
+
+
+def target_of(arrays: Arrays) -> int:
+    target = _required(arrays, "target")
+    if target.size != 1 or target.dtype.kind not in "iu" or not 0 <= target.item() <= 7:
+        raise ValueError(f"'target' is {str(target)[:60]}; expected one whole number from 0 to 7")
+    return int(target.item())
+
+
+def _required(arrays: Arrays, key: str) -> NDArray[Any]:
+    if key not in arrays:
+        raise ValueError(f"it has no {key!r} array")
+    return arrays[key]
+
+
+def layout_of(arrays: Arrays) -> str | None:
+    """Name the layout that the keys describe, if they describe one of the seven."""
+    flags = tuple(np.flatnonzero(arrays.get("meta_structure", [])))
+    tokens = np.ravel(arrays.get("structure", [])).astype(str).tolist()
+    for layout in LAYOUTS.values():
+        if flags == layout.flags or tokens == _structure(layout):
+            return layout.name
+    return None
+
+
+def rule_classes_of(arrays: Arrays) -> list[int]:
+    if "meta_matrix" not in arrays:
+        return [NO_RULE] * MAX_RULES
+    matrix = arrays["meta_matrix"]
+    if matrix.shape not in ((8, 9), (12, 9)) or matrix.dtype.kind not in "biuf":
+        raise ValueError(
+            f"'meta_matrix' is {matrix.dtype} {matrix.shape}; expected numbers, (8, 9) or (12, 9)"
+        )
+    rows = matrix[:8] if matrix[4:8].any() else matrix[:4] if matrix[:4].any() else matrix[:0]
+    rules = []
+    for i, row in enumerate(rows):
+        name, *attributes = [_COLUMNS[column] for column in np.flatnonzero(row)] or [""]
+        if i % 4:
+            allowed: tuple[str, ...] = (LOOKS[i % 4 - 1],)
+        else:
+            allowed = ("Number/Position",) if name == "Constant" else ("Number", "Position")
+        if name not in RULE_NAMES or "/".join(attributes) not in allowed:
+            raise ValueError(
+                f"row {i} of 'meta_matrix', {row.tolist()}, is no rule on {allowed[0]}"
+            )
+        rules.append(Rule(name, "/".join(attributes)))
+    return pack_rules([rules])
+
+
+def _structure(layout: Layout) -> list[str]:
+    parts = [token for c in layout.components for token in (c.name, c.arrangement, "/", "/")]
+    return ["Scene", layout.structure, *parts, "/", "/"]
+
+
+def original_arrays(
+    images: Pixels, target: int, layout: str, rules: tuple[tuple[Rule, ...], ...]
+) -> dict[str, Any]:
+    """Return the keys that the original generators write, as far as they are known."""
+    image = images.reshape(PGM_SHAPE) if layout == "pgm" else images
+    arrays: dict[str, Any] = {
+        "image": image,
+        "target": np.int64(target),
+        "predict": np.int64(target),
+    }
+    if layout in LAYOUTS:
+        arrays["structure"] = np.array(_structure(LAYOUTS[layout]), "S")
+        arrays["meta_structure"] = np.isin(np.arange(21), LAYOUTS[layout].flags).astype(np.uint8)
+    if rules:
+        matrix = np.zeros((MAX_RULES, len(_COLUMNS)), np.uint8)
+        for i, rule in enumerate(rule for component in rules for rule in component):
+            matrix[i] = [column in (rule.name, *rule.attribute.split("/")) for column in _COLUMNS]
+        arrays |= {"meta_matrix": matrix, "meta_target": matrix.max(axis=0)}
+    return arrays

@@ -1,0 +1,53 @@
+"""The fixed-size record that stands for a puzzle, in memory and in the cache."""
+
+import hashlib
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from rpmlib.puzzles.layouts import LAYOUT_NAMES
+from rpmlib.puzzles.symbols import MAX_ENTITIES, MAX_RULES, Symbols, pack_panel, pack_rules
+
+SPLITS = ("train", "val", "test")
+
+RECORD = np.dtype(
+    [
+        ("layout", "u1"),  # index into LAYOUT_NAMES
+        ("split", "u1"),  # index into SPLITS
+        ("number", "<i8"),
+        ("target", "u1"),
+        ("rules", "i1", (MAX_RULES,)),  # see pack_rules
+        ("uniform", "?", (2,)),
+        ("entities", "<u2", (16, MAX_ENTITIES)),  # see pack_panel; all zero without XML
+        ("ordered_hash", "<u8"),  # of the 16 pictures
+        ("unordered_hash", "<u8"),  # the same, in whatever order they stand
+        ("start", "<i8"),  # this and the lengths place a loaded puzzle in the cache's blob
+        ("name_length", "<i8"),
+        ("pixels_length", "<i8"),
+    ]
+)
+
+
+def symbol_fields(puzzle: Symbols) -> dict[str, Any]:
+    return {
+        "layout": LAYOUT_NAMES.index(puzzle.layout.name),
+        "rules": pack_rules(puzzle.rules),
+        "uniform": (*puzzle.uniform, False)[:2],
+        "entities": np.array([pack_panel(puzzle.layout, panel) for panel in puzzle.panels], "<u2"),
+    }
+
+
+def hash_fields(pictures: Sequence[bytes]) -> dict[str, int]:
+    return {
+        "ordered_hash": short_hash(b"".join(pictures)),
+        "unordered_hash": short_hash(b"".join(sorted(pictures))),
+    }
+
+
+def short_hash(content: bytes) -> int:
+    return int.from_bytes(hashlib.sha256(content).digest()[:8])
+
+
+def as_record(fields: dict[str, Any]) -> bytes:
+    return np.array(tuple([fields.get(name, 0) for name in RECORD.names or ()]), RECORD).tobytes()

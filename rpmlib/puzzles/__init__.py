@@ -1,0 +1,1 @@
+"""Puzzles as symbols: layouts, rules, candidates, checking and drawing. No torch here."""

@@ -1,0 +1,48 @@
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+import rpmlib
+
+ROOT = Path(__file__).resolve().parents[1]
+ORIGINALS = Path(os.environ.get("RPMLIB_ORIGINALS", ROOT.parent / "shared"))
+
+
+@pytest.fixture(scope="session")
+def originals():
+    """Samples and statistics from the original generators, which are not ours to distribute."""
+    if not (ORIGINALS / "data" / "samples").is_dir():
+        pytest.skip(
+            "the original generators' samples are absent; RPMLIB_ORIGINALS names their folder"
+        )
+    return ORIGINALS
+
+
+@pytest.fixture(scope="session", params=["RAVEN", "I-RAVEN", "RAVEN-F"])
+def samples(request, originals):
+    return rpmlib.load(originals / "data" / "samples" / f"{request.param}.tar.xz")
+
+
+@pytest.fixture(scope="session")
+def small():
+    return rpmlib.generate("iraven", per_layout=10, layouts="C,3x3,O-IG")
+
+
+@pytest.fixture(scope="session")
+def exported(small, tmp_path_factory):
+    path = tmp_path_factory.mktemp("exported") / "I-RAVEN"
+    small.export(path)
+    return path
+
+
+@pytest.fixture
+def folder(exported, tmp_path):
+    """A copy of the exported puzzles that a test may change."""
+    return Path(shutil.copytree(exported, tmp_path / "I-RAVEN"))
+
+
+@pytest.fixture(autouse=True)
+def own_runs_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("RPMLIB_RUNS", str(tmp_path / "runs"))

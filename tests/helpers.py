@@ -1,0 +1,34 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+
+ROOT = Path(__file__).resolve().parents[1]
+
+
+def rewrite(path, without=(), **arrays):
+    """Change or remove keys of an npz file."""
+    with np.load(path) as old:
+        kept = {key: old[key] for key in old if key not in without}
+    np.savez(path, **kept | arrays)
+
+
+def assert_same_puzzles(ours, theirs, symbols=True):
+    assert ours.table().equals(theirs.table())
+    assert np.array_equal(ours.pixels(160), theirs.pixels(160))
+    if symbols:
+        assert [p.symbols for p in ours] == [p.symbols for p in theirs]
+
+
+def python(*arguments, executable=sys.executable, check=True, **more):
+    done = subprocess.run(
+        [executable, *map(str, arguments)], capture_output=True, text=True, timeout=280, **more
+    )
+    if check:
+        assert done.returncode == 0, done.stdout + done.stderr
+    return done
+
+
+def weights(run):
+    return (run.folder / "weights.safetensors").read_bytes()
