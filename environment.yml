@@ -1,0 +1,11 @@
+# From the repository's root: micromamba create -f environment.yml (or conda env create)
+name: rpmlib
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python=3.11
+  - pip
+  - pip:
+      - -c constraints.txt
+      - -e .[notebooks,parquet,dev]

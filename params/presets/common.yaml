@@ -1,0 +1,49 @@
+# What each preset means for every model, your own included. A registered model's own file,
+# beside this one, is laid over it. docs/training.md explains each setting.
+
+smoke:  # seconds: shows that everything runs, and learns nothing
+  per_layout: 20
+  supervision: rules
+  steps: 12
+  batch_size: 8
+  lr: 3.0e-3
+  schedule: trapezoid
+  val_every: 4
+  precision: fp32
+  compile: false
+
+cpu:  # about ten minutes on two cores
+  per_layout: 10000
+  supervision: rules
+  steps: 5000
+  epochs: 30  # ends a run on a small dataset sooner
+  batch_size: 32
+  lr: 3.0e-3
+  beta2: 0.98
+  weight_decay: 0.01
+  schedule: trapezoid
+  swap_rows: true
+  val_every: 500
+  val_puzzles: 1400
+
+gpu:
+  per_layout: 10000
+  supervision: rules
+  steps: 10000
+  epochs: 60
+  batch_size: 128
+  lr: 2.0e-3
+  beta2: 0.98
+  weight_decay: 0.05
+  schedule: trapezoid
+  swap_rows: true
+  val_every: 500
+
+paper:  # the protocol that most published solvers share
+  per_layout: 10000
+  supervision: answers
+  epochs: 200
+  patience: 20
+  batch_size: 32
+  optimizer: adam
+  lr: 1.0e-3

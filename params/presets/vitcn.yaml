@@ -1,0 +1,31 @@
+# ViTCN, laid over common.yaml. Options that are left out have the paper's values.
+
+smoke:
+  supervision: answers
+  loss: bce
+  options:
+    image_size: 32
+    width: 8
+    blocks: 1
+    heads: 2
+
+cpu:
+  supervision: answers
+  loss: bce
+  options:
+    image_size: 80
+    patch: 20
+
+gpu:
+  supervision: answers
+  loss: bce
+  lr: 1.0e-3
+
+paper:
+  loss: ce  # as its experiments section says; its equation 5 is bce
+  optimizer: adamw
+  lr: 1.0e-4
+  weight_decay: 0.01  # not given: AdamW's default
+  schedule: halving
+  halve_every: 20
+  monitor: loss

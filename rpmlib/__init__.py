@@ -1,0 +1,53 @@
+"""A research workbook on Raven's Progressive Matrices."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from rpmlib.data.cache import load
+    from rpmlib.data.collection import Puzzle, Puzzles
+    from rpmlib.data.generate import generate
+    from rpmlib.training.building import build_model
+    from rpmlib.training.dataset import open_dataset
+    from rpmlib.training.evaluation import evaluate, score
+    from rpmlib.training.job import Job, train
+    from rpmlib.training.runs import Run, load_model, reference_run
+
+__all__ = [
+    "Job",
+    "Puzzle",
+    "Puzzles",
+    "Run",
+    "build_model",
+    "evaluate",
+    "generate",
+    "load",
+    "load_model",
+    "open_dataset",
+    "reference_run",
+    "score",
+    "train",
+]
+
+# Imported on first use, so that making and reading puzzles never waits for torch.
+_HOMES = {
+    "data.cache": ("load",),
+    "data.collection": ("Puzzle", "Puzzles"),
+    "data.generate": ("generate",),
+    "training.building": ("build_model",),
+    "training.dataset": ("open_dataset",),
+    "training.evaluation": ("evaluate", "score"),
+    "training.job": ("Job", "train"),
+    "training.runs": ("Run", "load_model", "reference_run"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"rpmlib.{module}"), name)
+    raise AttributeError(f"module 'rpmlib' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,159 @@
+"""Parts that more than one solver uses.
+
+Axes: B puzzles, N panels or maps, C channels, H and W map sides, T tokens, G separate groups of
+tokens (windows), A attention heads.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import pairwise
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from einops import rearrange
+from pydantic import ConfigDict
+from torch import Tensor, nn
+
+# For every model's options: a misspelt name is an error, and "false" or "1e-3" mean what they say.
+CHECKED = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+FUSED_ATTENTION_BATCH = 65_535  # CUDA's fused kernels launch no larger grid
+
+
+def as_ink(panels_BPSS: Tensor) -> Tensor:
+    """Return (B * P, 1, S, S) pictures with background 0, so that zero padding is background."""
+    return (1 - panels_BPSS).flatten(0, 1).unsqueeze(1)
+
+
+class Conv(nn.Conv2d):
+    """A convolution without bias, padded by half its kernel."""
+
+    def __init__(self, a: int, b: int, kernel: int = 3, stride: int = 1) -> None:
+        super().__init__(a, b, kernel, stride, kernel // 2, bias=False)
+
+    def forward(self, x_NCHW: Tensor) -> Tensor:
+        # A 1x1 convolution is a matrix product, whose backward pass is the faster one.
+        if (self.kernel_size, self.stride) == ((1, 1), (1, 1)):
+            weight = self.weight.flatten(1)
+            return F.linear(x_NCHW.permute(0, 2, 3, 1), weight).permute(0, 3, 1, 2)
+        return super().forward(x_NCHW)
+
+
+def conv_bn(a: int, b: int, kernel: int = 3, stride: int = 1, relu: bool = True) -> nn.Sequential:
+    layers = [Conv(a, b, kernel, stride), nn.BatchNorm2d(b)]
+    return nn.Sequential(*layers, *[nn.ReLU(inplace=True)] * relu)
+
+
+def mlp(*widths: int, activation: type[nn.Module] = nn.ReLU) -> nn.Sequential:
+    layers = [layer for a, b in pairwise(widths) for layer in (nn.Linear(a, b), activation())]
+    return nn.Sequential(*layers[:-1])
+
+
+class ResidualBlock(nn.Module):
+    """ResNet's basic block."""
+
+    def __init__(self, a: int, b: int, stride: int = 1, kernel: int = 3) -> None:
+        super().__init__()
+        self.body = nn.Sequential(conv_bn(a, b, kernel, stride), conv_bn(b, b, kernel, relu=False))
+        same_shape = a == b and stride == 1
+        self.shortcut = nn.Identity() if same_shape else conv_bn(a, b, 1, stride, relu=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return F.relu(self.body(x) + self.shortcut(x))
+
+
+def ten_lines(
+    panels_BP: Tensor, join: Callable[[Sequence[Tensor]], Tensor], columns: bool = False
+) -> Tensor:
+    """Join the three panels of each distinct row: rows 1 and 2, then row 3 with each candidate.
+
+    (B, 16, ...) becomes (B, 10, ...). With `columns`, the same for columns.
+    """
+    *context, candidates = panels_BP.split([1] * 8 + [8], dim=1)
+    order = (0, 3, 6, 1, 4, 7, 2, 5) if columns else range(8)
+    a, b, c, d, e, f, g, h = (context[i] for i in order)
+    third = (g.expand_as(candidates), h.expand_as(candidates), candidates)
+    return torch.cat([join((a, b, c)), join((d, e, f)), join(third)], dim=1)
+
+
+class Attention(nn.Module):
+    """Multi-head self-attention within each group of tokens."""
+
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.heads = heads
+        self.qkv = nn.Linear(width, 3 * width)
+        self.out = nn.Linear(width, width)
+
+    def forward(self, x_NGTC: Tensor, bias_GATT: Tensor | None = None) -> Tensor:
+        # On short sequences, the CPU's fused kernel is several times slower than the plain steps.
+        attend = plain_attention if x_NGTC.is_cpu else fused_attention
+        mixed_NGATD = attend(*self._project(x_NGTC), bias_GATT)
+        return self.out(rearrange(mixed_NGATD, "n g a t d -> n g t (a d)"))
+
+    def weights(self, x_NGTC: Tensor, bias_GATT: Tensor | None = None) -> Tensor:
+        """Return (N, G, A, T, T): how much each token (row) attends to each other (column)."""
+        q, k, _ = self._project(x_NGTC)
+        return attention_weights(q, k, bias_GATT)
+
+    def _project(self, x_NGTC: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        qkv = rearrange(self.qkv(x_NGTC), "n g t (p a d) -> p n g a t d", p=3, a=self.heads)
+        q, k, v = qkv.contiguous()
+        return q, k, v
+
+
+def attention_weights(q: Tensor, k: Tensor, bias_GATT: Tensor | None) -> Tensor:
+    logits = (q * q.shape[-1] ** -0.5) @ k.mT
+    return (logits if bias_GATT is None else logits + bias_GATT.to(logits.dtype)).softmax(-1)
+
+
+def plain_attention(q: Tensor, k: Tensor, v: Tensor, bias_GATT: Tensor | None) -> Tensor:
+    return attention_weights(q, k, bias_GATT) @ v
+
+
+def fused_attention(q: Tensor, k: Tensor, v: Tensor, bias_GATT: Tensor | None) -> Tensor:
+    # Groups join the heads' axis, so that one bias serves the whole batch without a copy.
+    bias = None if bias_GATT is None else bias_GATT.flatten(0, 1).unsqueeze(0).to(q.dtype)
+    pieces = zip(*(x.flatten(1, 2).split(FUSED_ATTENTION_BATCH) for x in (q, k, v)), strict=True)
+    mixed = [F.scaled_dot_product_attention(q, k, v, bias) for q, k, v in pieces]
+    return (mixed[0] if len(mixed) == 1 else torch.cat(mixed)).unflatten(1, q.shape[1:3])
+
+
+class TransformerBlock(nn.Module):
+    """Pre-norm attention, then a pre-norm MLP, each added to its input."""
+
+    def __init__(self, width: int, heads: int, mlp_ratio: int, drop_path: float = 0) -> None:
+        super().__init__()
+        self.norm1, self.attention = nn.LayerNorm(width), Attention(width, heads)
+        self.norm2 = nn.LayerNorm(width)
+        self.mlp = mlp(width, mlp_ratio * width, width, activation=nn.GELU)
+        self.drop_path = drop_path
+
+    def forward(self, x_NGTC: Tensor, bias_GATT: Tensor | None = None) -> Tensor:
+        x_NGTC = x_NGTC + self._sometimes(self.attention(self.norm1(x_NGTC), bias_GATT))
+        return x_NGTC + self._sometimes(self.mlp(self.norm2(x_NGTC)))
+
+    def _sometimes(self, branch: Tensor) -> Tensor:
+        """Stochastic depth: in training, skip the branch for some panels."""
+        if not (self.training and self.drop_path):
+            return branch
+        return branch * F.dropout(branch.new_ones(len(branch), 1, 1, 1), self.drop_path)
+
+
+@contextmanager
+def recorded_attention(model: nn.Module) -> Iterator[list[Tensor]]:
+    """Collect the weights of each `Attention` that runs inside the `with` block, in order."""
+    found: list[Tensor] = []
+
+    def record(module: Attention, inputs: tuple[Any, ...]) -> None:
+        found.append(module.weights(*inputs))
+
+    hooks = [
+        m.register_forward_pre_hook(record) for m in model.modules() if isinstance(m, Attention)
+    ]
+    try:
+        yield found
+    finally:
+        for hook in hooks:
+            hook.remove()

@@ -1,0 +1,286 @@
+"""HCV-ARR: He, Zhang, Ren, Bai and Jiang, "Hierarchical ConViT with Attention-Based Relational
+Reasoner for Visual Analogical Reasoning", AAAI 2023.
+
+An encoder with a convolutional and a transformer branch sees each panel at three scales. At each
+scale, a reasoner mixes every pair of rows (and of columns) element by element, with weights that
+come from a learned kernel q. An MLP scores each candidate from all scales.
+
+The defaults are the sizes of the authors' release. Where it departs from the paper, we follow the
+paper: q is learned, tokens return to their places on the map, and each stage adds its own
+transformer's output. Windows are 5 wide, not 7, and so tile every map without padding.
+
+Axes: B puzzles, P 16 panels, L 10 lines (rows or columns), K 8 candidates, N = B * P,
+C channels, H and W map sides, S panel side, D features.
+"""
+
+from functools import partial
+from itertools import pairwise
+from typing import Annotated, Literal
+
+import torch
+import torch.nn.functional as F
+from einops import rearrange, reduce
+from einops.layers.torch import Rearrange, Reduce
+from pydantic import Field, PositiveInt
+from pydantic.dataclasses import dataclass
+from torch import Tensor, nn
+
+from rpmlib.models.blocks import (
+    CHECKED,
+    Conv,
+    ResidualBlock,
+    TransformerBlock,
+    as_ink,
+    conv_bn,
+    recorded_attention,
+    ten_lines,
+)
+
+Rate = Annotated[float, Field(ge=0, lt=1)]
+Widths = Annotated[tuple[Annotated[int, Field(ge=2)], ...], Field(min_length=1)]
+
+
+@dataclass(frozen=True, config=CHECKED)
+class HcvArrConfig:
+    image_size: PositiveInt = 80
+    patch: Annotated[int, Field(ge=2, multiple_of=2)] = 4  # pixels to a cell of the first map
+    widths: Widths = (64, 128, 256)  # channels of each stage; each halves the map
+    blocks: PositiveInt = 2  # transformer blocks a stage
+    head_width: PositiveInt = 16
+    window: PositiveInt = 5
+    mlp_ratio: PositiveInt = 4
+    columns: bool = True  # reason along columns as well as rows
+    lines: Literal["residual", "pointwise"] = "residual"  # pointwise: two 1x1 convolutions
+    readout: Literal["residual", "flat"] = "residual"  # flat: one linear layer over the map
+    stage_features: PositiveInt = 128
+    hidden: Widths = (256, 128)  # of the MLP that scores
+    contrast: bool = False  # subtract the candidates' mean in the readout (Table 5b)
+    dropout: Rate = 0.5
+    channel_dropout: Rate = 0.1
+    drop_path: Rate = 0.5
+
+    def __post_init__(self) -> None:
+        if self.image_size % (cell := self.patch * 2 ** (len(self.widths) - 1)):
+            raise ValueError(
+                f"image_size {self.image_size} is no multiple of the last stage's {cell} pixels a cell"
+            )
+        if any(side > self.window and side % self.window for side in self.sides):
+            raise ValueError(f"window {self.window} does not tile maps of sides {self.sides}")
+        if any(width % self.head_width for width in self.widths):
+            raise ValueError(f"head_width {self.head_width} does not divide widths {self.widths}")
+
+    @property
+    def sides(self) -> list[int]:
+        return [self.image_size // self.patch // 2**i for i in range(len(self.widths))]
+
+
+class WindowBlock(nn.Module):
+    """Swin's block: attention within windows, biased by the tokens' relative position."""
+
+    offsets: Tensor
+    mask: Tensor
+
+    def __init__(self, config: HcvArrConfig, stage: int, shifted: bool, drop_path: float) -> None:
+        super().__init__()
+        width, self.side = config.widths[stage], config.sides[stage]
+        self.window = m = min(config.window, self.side)
+        self.shift = m // 2 if shifted and m < self.side else 0
+        heads = width // config.head_width
+        self.block = TransformerBlock(width, heads, config.mlp_ratio, drop_path)
+        self.position_bias = nn.Parameter(0.02 * torch.randn((2 * m - 1) ** 2, heads))
+        place = (torch.arange(m)[:, None] * (2 * m - 1) + torch.arange(m)).flatten()
+        self.register_buffer("offsets", place[:, None] - place + place[-1], persistent=False)
+        # A shift wraps around the map: tokens from opposite edges must not see each other.
+        wraps = torch.arange(self.side) < self.shift
+        region = self.to_windows((2 * wraps[:, None] + wraps)[None, :, :, None])[0]
+        mask = torch.where(region == region.mT, 0.0, -torch.inf)
+        self.register_buffer("mask", mask.unsqueeze(1), persistent=False)
+
+    def forward(self, x_NHWC: Tensor) -> Tensor:
+        bias_ATT = F.embedding(self.offsets, self.position_bias).permute(2, 0, 1)
+        return self.to_map(self.block(self.to_windows(x_NHWC), bias_ATT + self.mask))
+
+    def to_windows(self, x_NHWC: Tensor) -> Tensor:
+        if self.shift:
+            x_NHWC = x_NHWC.roll((-self.shift, -self.shift), (1, 2))
+        return rearrange(x_NHWC, "n (h i) (w j) c -> n (h w) (i j) c", i=self.window, j=self.window)
+
+    def to_map(self, x_NGTC: Tensor) -> Tensor:
+        across = self.side // self.window
+        x = rearrange(x_NGTC, "n (h w) (i j) c -> n (h i) (w j) c", h=across, i=self.window)
+        return x.roll((self.shift, self.shift), (1, 2)) if self.shift else x
+
+
+class ConViTStage(nn.Module):
+    """One stage of both branches. Each runs on from its own output at the stage before."""
+
+    def __init__(self, config: HcvArrConfig, stage: int) -> None:
+        super().__init__()
+        before, width = (1, *config.widths)[stage : stage + 2]
+        p = config.patch if stage == 0 else 2
+        kernel, strides = (max(7, p - 1), (p // 2, 2)) if stage == 0 else (3, (2, 1))
+        self.convolutions = nn.Sequential(
+            conv_bn(before, width // 2, kernel, strides[0]),
+            nn.Dropout2d(config.channel_dropout),
+            conv_bn(width // 2, width, 3 if config.sides[stage] > 1 else 1, strides[1]),
+        )
+        rates = torch.linspace(
+            0, config.drop_path, config.blocks * len(config.widths), device="cpu"
+        )
+        own_rates = rates.view(-1, config.blocks)[stage].tolist()
+        self.transformer = nn.Sequential(
+            Rearrange("n (h i) (w j) c -> n h w (i j c)", i=p, j=p),  # split or merge patches
+            nn.Linear(p * p * before, width),
+            nn.LayerNorm(width),
+            *[WindowBlock(config, stage, i % 2 == 1, rate) for i, rate in enumerate(own_rates)],
+        )
+
+    def forward(self, conv_NCHW: Tensor, tokens_NCHW: Tensor) -> tuple[Tensor, Tensor]:
+        tokens_NHWC = self.transformer(tokens_NCHW.permute(0, 2, 3, 1))  # equation 4
+        return self.convolutions(conv_NCHW), tokens_NHWC.permute(0, 3, 1, 2)  # equation 3
+
+
+class LineEncoder(nn.Module):
+    """Turn the three maps of each row, and of each column, into one."""
+
+    def __init__(self, config: HcvArrConfig, width: int, kernel: int) -> None:
+        super().__init__()
+        if config.lines == "pointwise":
+            kernel = 1
+            self.shared = conv_bn(3 * width, width, kernel)
+        else:
+            self.shared = nn.Sequential(
+                Conv(3 * width, width, kernel),
+                *[ResidualBlock(width, width, kernel=kernel) for _ in range(2)],
+            )
+        self.directions = nn.ModuleList(
+            nn.Sequential(
+                Conv(width, width, kernel),
+                nn.BatchNorm2d(width, bias=False),
+            )
+            for _ in range(1 + config.columns)
+        )
+
+    def forward(self, maps_BPHWC: Tensor) -> list[Tensor]:
+        """Return (B, L, H, W, C) for the rows and, if asked for, for the columns."""
+        found = []
+        for i, direction in enumerate(self.directions):
+            stacked = ten_lines(maps_BPHWC, partial(torch.cat, dim=-1), columns=i == 1)
+            lines = direction(self.shared(rearrange(stacked, "b l h w c -> (b l) c h w")))
+            found.append(rearrange(lines, "(b l) c h w -> b l h w c", l=10))
+        return found
+
+
+class ARR(nn.Module):
+    """The attention-based relational reasoner: equations 7 and 8."""
+
+    def __init__(self, side: int, width: int) -> None:
+        super().__init__()
+        self.q = nn.Parameter(torch.randn(side, side, width))
+
+    def mix(self, a: Tensor, b: Tensor) -> Tensor:
+        # Equation 7 is a softmax of two, which is a sigmoid of their difference: no overflow.
+        return b + torch.sigmoid(self.q.to(a.dtype) * (a - b)) * (a - b)
+
+    def forward(self, lines_BLHWC: Tensor) -> Tensor:
+        """Return (B, K, H, W, 3C): the mixes of lines 1 and 2, 1 and 3, and 2 and 3."""
+        first, second, thirds = lines_BLHWC.split([1, 1, 8], dim=1)
+        given = self.mix(first, second).expand_as(thirds)  # once for all candidates
+        return torch.cat([given, self.mix(first, thirds), self.mix(second, thirds)], dim=-1)
+
+
+class Reasoner(nn.Module):
+    """From one stage's maps of the 16 panels to features of the 8 completed matrices."""
+
+    def __init__(self, config: HcvArrConfig, stage: int) -> None:
+        super().__init__()
+        width, side, out = config.widths[stage], config.sides[stage], config.stage_features
+        deep = stage >= 2  # the map is small by now: 1x1 kernels and no strides
+        self.contrast = config.contrast
+        self.lines = LineEncoder(config, width, kernel=1 if deep else 3)
+        self.arr = ARR(side, width)
+        self.fuse = nn.Linear(3 * width, width)  # a 1x1 convolution
+        pool = Reduce("n c h w -> n c", "mean")
+        blocks: list[nn.Module]
+        if config.readout == "flat":
+            flatten = Rearrange("n c h w -> n (h w c)")
+            blocks = [nn.Sequential(flatten, nn.Linear(side * side * width, out), nn.ReLU())]
+        elif deep:
+            blocks = [
+                conv_bn(width, out, 1),
+                nn.Sequential(ResidualBlock(out, out, kernel=1), pool),
+            ]
+        else:
+            last = ResidualBlock(2 * width, out, stride=2)
+            blocks = [ResidualBlock(width, 2 * width, stride=2), nn.Sequential(last, pool)]
+        self.readout = nn.ModuleList(blocks)
+
+    def forward(self, maps_BPHWC: Tensor) -> Tensor:
+        rows, *columns = (F.relu(self.fuse(self.arr(lines))) for lines in self.lines(maps_BPHWC))
+        x = rearrange(sum(columns, rows), "b k h w c -> (b k) c h w")  # the sum in equation 9
+        for block in self.readout:
+            if self.contrast:
+                x_BK = x.unflatten(0, (-1, 8))
+                x = (x_BK - x_BK.mean(1, keepdim=True)).flatten(0, 1)
+            x = block(x)
+        return x.unflatten(0, (-1, 8))
+
+
+class HcvArr(nn.Module):
+    Config = HcvArrConfig
+    title = "HCV-ARR"
+    order_sensitive = False
+
+    def __init__(self, config: HcvArrConfig) -> None:
+        super().__init__()
+        self.config = config
+        self.image_size = config.image_size
+        self.feature_size = config.hidden[-1]
+        self.compares_candidates = config.contrast
+        stages = range(len(config.widths))
+        self.stages = nn.ModuleList(ConViTStage(config, stage) for stage in stages)
+        self.reasoners = nn.ModuleList(Reasoner(config, stage) for stage in stages)
+        layers: list[nn.Module] = []
+        for a, b in pairwise((config.stage_features * len(stages), *config.hidden)):
+            layers += [nn.Dropout(config.dropout)] if layers else []
+            layers += [nn.Linear(a, b, bias=False), nn.BatchNorm1d(b), nn.ReLU()]
+        self.mlp = nn.Sequential(*layers)
+        self.score = nn.Linear(self.feature_size, 1)
+
+    def branches(self, panels_BPSS: Tensor) -> list[tuple[Tensor, Tensor]]:
+        """Return each stage's convolution and transformer maps, both (N, C, H, W)."""
+        conv = tokens = as_ink(panels_BPSS)
+        found = []
+        for stage in self.stages:
+            conv, tokens = stage(conv, tokens)
+            found.append((conv, tokens))
+        return found
+
+    def encode(self, panels_BPSS: Tensor) -> list[Tensor]:
+        """Equation 5: return each stage's (B, P, H, W, C) maps, the sum of its branches."""
+        return [
+            rearrange(conv + tokens.to(conv.dtype), "(b p) c h w -> b p h w c", p=16)
+            for conv, tokens in self.branches(panels_BPSS)
+        ]
+
+    def scores_and_features(self, panels_BPSS: Tensor) -> tuple[Tensor, Tensor]:
+        """Equation 9: return (B, K) scores, and the (B, K, D) last hidden layer."""
+        stages = zip(self.reasoners, self.encode(panels_BPSS), strict=True)
+        joined_BKD = torch.cat([reason(maps) for reason, maps in stages], dim=-1)
+        features_BKD = self.mlp(joined_BKD.flatten(0, 1)).unflatten(0, (-1, 8))
+        return self.score(features_BKD).squeeze(-1), features_BKD
+
+    def forward(self, panels_BPSS: Tensor) -> Tensor:
+        return self.scores_and_features(panels_BPSS)[0]
+
+    def attention_map(self, panels_BPSS: Tensor) -> Tensor:
+        """Return (B, P, H, W): the attention each place receives, averaged over all blocks."""
+        with recorded_attention(self) as weights:
+            self.branches(panels_BPSS)
+        blocks = [module for module in self.modules() if isinstance(module, WindowBlock)]
+        received = [
+            block.to_map(reduce(w, "n g a query key -> n g key 1", "mean") * w.shape[-1])
+            for block, w in zip(blocks, weights, strict=True)
+        ]
+        maps = [F.interpolate(x.permute(0, 3, 1, 2), self.config.sides[0]) for x in received]
+        return torch.cat(maps, dim=1).mean(1).unflatten(0, (-1, 16))

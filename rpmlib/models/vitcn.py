@@ -1,0 +1,195 @@
+"""ViTCN: "Vision Transformer Contrastive Network for Reasoning".
+
+A ViT encodes each panel. An inference branch reads the context and picks latent rules. A
+perception branch sums rows and columns for each candidate, then subtracts what the candidates have
+in common, given those rules. It is CoPINet with a ViT in place of the convolutional stem.
+
+The paper gives no sizes and has no release. Patches of 8 and a width of 64 follow from its token
+shape; four blocks of four heads are our choice, and the rest is CoPINet's. The paper flattens the
+tokens, yet gives equation 4 a convolution: we put them back on their grid.
+
+Axes: B puzzles, P 16 panels, K 8 candidates, N = B * P, C channels, H and W map sides,
+S panel side, T tokens, D features, A latent attributes, R latent rules.
+"""
+
+from typing import Annotated, Literal
+
+import torch
+import torch.nn.functional as F
+from einops import rearrange, repeat
+from einops.layers.torch import Rearrange, Reduce
+from pydantic import Field, PositiveInt
+from pydantic.dataclasses import dataclass
+from torch import Tensor, nn
+
+from rpmlib.models.blocks import (
+    CHECKED,
+    ResidualBlock,
+    TransformerBlock,
+    as_ink,
+    conv_bn,
+    mlp,
+    recorded_attention,
+    ten_lines,
+)
+
+
+@dataclass(frozen=True, config=CHECKED)
+class VitcnConfig:
+    image_size: PositiveInt = 96
+    patch: PositiveInt = 8
+    width: PositiveInt = 64
+    blocks: PositiveInt = 4
+    heads: PositiveInt = 4
+    mlp_ratio: PositiveInt = 4
+    kernel: Literal[1, 3] = 3  # of the convolutions over rows and columns, and of h in equation 4
+    attributes: PositiveInt = 10  # latent, as are the rules: neither are RAVEN's own
+    rules: Annotated[int, Field(ge=2)] = 6
+    sample: bool = False  # in training, draw one rule an attribute (Gumbel) in place of the softmax
+    residual: bool = True  # residual blocks after each contrast, or single convolutions
+
+    def __post_init__(self) -> None:
+        if self.image_size % self.patch:
+            raise ValueError(f"patch {self.patch} does not divide image_size {self.image_size}")
+        if self.width % self.heads:
+            raise ValueError(f"heads {self.heads} does not divide width {self.width}")
+
+
+class ViT(nn.Module):
+    """Equations 1 to 3, applied to each panel alone."""
+
+    def __init__(self, config: VitcnConfig) -> None:
+        super().__init__()
+        p, width = config.patch, config.width
+        self.side = config.image_size // p
+        self.patches = Rearrange("n 1 (h i) (w j) -> n (h w) (i j)", i=p, j=p)
+        self.embed = nn.Linear(p * p, width)
+        self.class_token = nn.Parameter(0.02 * torch.randn(width))
+        self.positions = nn.Parameter(0.02 * torch.randn(1 + self.side**2, width))
+        self.blocks = nn.Sequential(
+            *[TransformerBlock(width, config.heads, config.mlp_ratio) for _ in range(config.blocks)]
+        )
+        self.norm = nn.LayerNorm(width)
+
+    def forward(self, panels_BPSS: Tensor) -> Tensor:
+        """Return the patch tokens on their grid: (B, P, H, W, C)."""
+        patches_NTC = self.embed(self.patches(as_ink(panels_BPSS)))
+        class_N1C = self.class_token.expand(len(patches_NTC), 1, -1)
+        tokens_NTC = torch.cat([class_N1C, patches_NTC], dim=1) + self.positions  # equation 1
+        tokens_NTC = self.blocks(tokens_NTC.unsqueeze(1)).squeeze(1)  # equations 2 and 3
+        return rearrange(
+            self.norm(tokens_NTC[:, 1:]), "(b p) (h w) c -> b p h w c", p=16, h=self.side
+        )
+
+
+class LineSums(nn.Module):
+    """Sum the panels of each row, convolve, and sum the rows; add the same for columns.
+
+    Sums forget order, so swapping two rows changes nothing.
+    """
+
+    def __init__(self, config: VitcnConfig, with_candidates: bool) -> None:
+        super().__init__()
+        self.lines = 10 if with_candidates else 2
+        self.directions = nn.ModuleList(
+            conv_bn(config.width, config.width, config.kernel) for _ in range(2)
+        )
+
+    def forward(self, maps_BPHWC: Tensor) -> Tensor:
+        """Return (B, K, H, W, C) or, from the complete rows and columns alone, (B, 1, H, W, C)."""
+        totals = []
+        for i, direction in enumerate(self.directions):
+            sums = ten_lines(maps_BPHWC, lambda abc: abc[0] + abc[1] + abc[2], columns=i == 1)
+            lines = direction(rearrange(sums[:, : self.lines], "b l h w c -> (b l) c h w"))
+            lines = rearrange(lines, "(b l) c h w -> b l h w c", l=self.lines)
+            given = lines[:, :1] + lines[:, 1:2]
+            totals.append(given if self.lines == 2 else given + lines[:, 2:])
+        return totals[0] + totals[1]
+
+
+class Inference(nn.Module):
+    """From the context alone, a distribution over latent rules for each latent attribute."""
+
+    def __init__(self, config: VitcnConfig) -> None:
+        super().__init__()
+        self.attributes, self.sample = config.attributes, config.sample
+        self.lines = LineSums(config, with_candidates=False)
+        self.logits = nn.Linear(config.width, config.attributes * config.rules)
+
+    def forward(self, maps_BPHWC: Tensor) -> Tensor:
+        """Return (B, A, R) probabilities."""
+        pooled_BC = self.lines(maps_BPHWC).mean((1, 2, 3))
+        logits_BAR = self.logits(pooled_BC).unflatten(1, (self.attributes, -1))
+        if not self.sample:
+            return logits_BAR.softmax(-1)
+        if self.training:
+            return F.gumbel_softmax(logits_BAR, hard=True)
+        return F.one_hot(logits_BAR.argmax(-1), logits_BAR.shape[-1]).to(logits_BAR.dtype)
+
+
+class Contrast(nn.Module):
+    """Equation 4: take from each candidate what all of them share, given the rules."""
+
+    def __init__(self, config: VitcnConfig, width: int) -> None:
+        super().__init__()
+        self.condition = mlp(config.width, config.width, config.width)
+        self.h = conv_bn(width + config.width, width, config.kernel, relu=False)
+
+    def forward(self, x_BKHWC: Tensor, rule_BC: Tensor) -> Tensor:
+        total = x_BKHWC.sum(1)
+        rule = repeat(self.condition(rule_BC), "b c -> b h w c", h=total.shape[1], w=total.shape[2])
+        common = self.h(torch.cat([total, rule], dim=-1).permute(0, 3, 1, 2))
+        return x_BKHWC - rearrange(common, "b c h w -> b 1 h w c")
+
+
+class Vitcn(nn.Module):
+    Config = VitcnConfig
+    title = "ViTCN"
+    compares_candidates = True
+    order_sensitive = False
+
+    def __init__(self, config: VitcnConfig) -> None:
+        super().__init__()
+        self.config = config
+        self.image_size = config.image_size
+        self.feature_size = 4 * config.width
+        self.encoder = ViT(config)
+        self.inference = Inference(config)
+        self.embed_rule = nn.Linear(config.rules, config.width, bias=False)
+        self.perception = LineSums(config, with_candidates=True)
+        widths = (config.width, 2 * config.width)
+        self.contrasts = nn.ModuleList(Contrast(config, width) for width in widths)
+        self.blocks = nn.ModuleList(
+            nn.Sequential(
+                Rearrange("b k h w c -> (b k) c h w"),
+                (ResidualBlock if config.residual else conv_bn)(width, 2 * width, stride=2),
+                Rearrange("(b k) c h w -> b k h w c", k=8),
+            )
+            for width in widths
+        )
+        self.hidden = nn.Sequential(
+            Reduce("b k h w c -> b k c", "mean"),
+            nn.Linear(self.feature_size, self.feature_size),
+            nn.ReLU(),
+        )
+        self.score = nn.Linear(self.feature_size, 1)
+
+    def scores_and_features(self, panels_BPSS: Tensor) -> tuple[Tensor, Tensor]:
+        """Return (B, K) scores, and the (B, K, D) last hidden layer."""
+        maps_BPHWC = self.encoder(panels_BPSS)
+        rule_BC = self.embed_rule(self.inference(maps_BPHWC)).sum(1)
+        x_BKHWC = self.perception(maps_BPHWC)
+        for contrast, block in zip(self.contrasts, self.blocks, strict=True):
+            x_BKHWC = block(contrast(x_BKHWC, rule_BC))
+        features_BKD = self.hidden(x_BKHWC)
+        return self.score(features_BKD).squeeze(-1), features_BKD
+
+    def forward(self, panels_BPSS: Tensor) -> Tensor:
+        return self.scores_and_features(panels_BPSS)[0]
+
+    def attention_map(self, panels_BPSS: Tensor) -> Tensor:
+        """Return (B, P, H, W): the attention each patch receives, averaged over all blocks."""
+        with recorded_attention(self) as weights:
+            self.encoder(panels_BPSS)
+        received_NT = torch.cat(weights, dim=1).mean((1, 2, 3)) * weights[0].shape[-1]
+        return rearrange(received_NT[:, 1:], "(b p) (h w) -> b p h w", p=16, h=self.encoder.side)

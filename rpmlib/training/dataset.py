@@ -1,0 +1,72 @@
+"""The puzzles that a run's settings name, checked for anything that would spoil its result."""
+
+import numpy as np
+
+from rpmlib import workspace
+from rpmlib.data.cache import load
+from rpmlib.data.collection import Puzzles
+from rpmlib.data.generate import generate
+from rpmlib.data.records import SPLITS
+from rpmlib.puzzles.candidates import VARIANT_TITLES
+from rpmlib.puzzles.layouts import layout_names
+from rpmlib.training.values import check_names
+
+
+def dataset_name(dataset: object) -> str:
+    """Return a generated dataset's name, or the absolute path of the user's files."""
+    if isinstance(dataset, str) and dataset in VARIANT_TITLES:
+        return dataset
+    path = workspace.locate(str(dataset))
+    if not path.exists():
+        check_names([str(dataset)], [*VARIANT_TITLES, "or give the path of your files"], "dataset")
+    return str(path)
+
+
+def open_dataset(
+    dataset: object,
+    per_layout: int = 10_000,
+    seed: int = 0,
+    layouts: str = "all",
+    quiet: bool = False,
+) -> Puzzles:
+    """Generate the dataset of that name, or load the files at that path."""
+    if (name := dataset_name(dataset)) in VARIANT_TITLES:
+        return generate(name, per_layout, seed, layouts)
+    puzzles = load(name, quiet)
+    for layout in () if layouts == "all" else layout_names(layouts):
+        if not puzzles.select(layout=layout):
+            raise ValueError(
+                f"{dataset} has no {layout} puzzles; it has {', '.join(puzzles.counts().index)}"
+            )
+    return puzzles.select(layout=layouts)
+
+
+def check_trainable(puzzles: Puzzles) -> None:
+    pair = puzzles.repeated_names()
+    if not pair and 0 < len(pgm := puzzles.select(layout="pgm")) < len(puzzles):
+        pair = [puzzles[0].name, pgm[0].name]
+    if pair:
+        raise ValueError(
+            f"{puzzles.name} holds two datasets, or two copies of one: {' and '.join(pair)}. Give the folder of just one"
+        )
+    splits = {split: puzzles.select(split=split) for split in SPLITS}
+    if empty := [split for split, found in splits.items() if not found]:
+        counts = ", ".join(f"{len(found):,} {split}" for split, found in splits.items())
+        raise ValueError(
+            f"{puzzles.name} has an empty {' and '.join(empty)} split ({counts}). "
+            "A puzzle's split is in its file's name, as in RAVEN_17_val.npz"
+        )
+    # Validation picks the weights, so it must not hold test puzzles either.
+    for first, second in (("train", "test"), ("train", "val"), ("val", "test")):
+        a, b = splits[first], splits[second]
+        _, in_a, in_b = np.intersect1d(
+            a.column("unordered_hash"), b.column("unordered_hash"), return_indices=True
+        )
+        if len(in_a):
+            examples = "; ".join(
+                f"{a[i].name} = {b[j].name}"
+                for i, j in zip(in_a[:3].tolist(), in_b[:3].tolist(), strict=True)
+            )
+            raise ValueError(
+                f"{puzzles.name}: {first} and {second} share {len(in_a):,} puzzles (the same 16 pictures): {examples}"
+            )

@@ -1,0 +1,200 @@
+"""From a user's parameters to a run: check them all, find the data and the folder, and train."""
+
+import json
+from contextlib import nullcontext
+from dataclasses import asdict, replace
+from typing import Any
+
+import torch
+from pydantic import PositiveFloat
+
+from rpmlib import workspace
+from rpmlib.models.registry import MODELS, model_class, source_hash
+from rpmlib.puzzles.candidates import VARIANT_TITLES
+from rpmlib.puzzles.layouts import LAYOUTS, layout_names
+from rpmlib.training import team
+from rpmlib.training.building import checked_options, construct, located
+from rpmlib.training.dataset import check_trainable, dataset_name, open_dataset
+from rpmlib.training.evaluation import checked_scores, evaluating
+from rpmlib.training.hardware import choose_device, uses_bf16
+from rpmlib.training.loop import Loop, total_steps
+from rpmlib.training.objective import offers_features
+from rpmlib.training.runs import Run
+from rpmlib.training.settings import SETTING_NAMES, Settings, overlaid, preset_name, preset_values
+from rpmlib.training.values import check_names, convert, fill, unset
+from rpmlib.training.writer import check_folder, claimed, default_folder
+
+PARAMETERS = (*SETTING_NAMES, "minutes", "run_dir")
+# Here the text "none" lifts the preset's limit. Python's None always means "as the preset has it".
+_LIMITS = ("patience", "val_puzzles", "val_every")
+
+
+def train(**parameters: Any) -> Run:
+    """Train and test a model, continue a paused run, or return a finished one.
+
+    The parameters are those of docs/training.md.
+    """
+    return Job(**parameters).run()
+
+
+class Job:
+    """A run that is ready to start. Building one checks everything and writes no run folder."""
+
+    def __init__(self, **parameters: Any) -> None:
+        check_names(parameters, PARAMETERS, "parameter")
+        self._given = given = {
+            k: v for k, v in parameters.items() if not unset(v) or (k in _LIMITS and v is not None)
+        }
+        self.minutes: float | None = convert(
+            given.get("minutes"), PositiveFloat | None, "parameter minutes"
+        )
+        settings, self.device = resolve({k: v for k, v in given.items() if k in SETTING_NAMES})
+
+        self.puzzles = open_dataset(
+            settings.dataset,
+            settings.per_layout or 0,
+            settings.data_seed,
+            settings.layouts,
+            not team.is_leader(),
+        )
+        check_trainable(self.puzzles)
+        training = self.puzzles.select(split="train")
+        if settings.supervision == "rules" and not training.has_rules.any():
+            settings = _answers_only(
+                settings, given, f"{self.puzzles.name} does not give its rules"
+            )
+        self.settings = settings
+        self.steps = total_steps(settings, len(training))
+
+        data = {"fingerprint": self.puzzles.fingerprint(), **self.puzzles.counts().sum().to_dict()}
+        self.record = {
+            "settings": asdict(settings),
+            "data": data,
+            "model_source": source_hash(settings.model),
+        }
+        self.folder = (
+            workspace.locate(str(given["run_dir"]))
+            if "run_dir" in given
+            else default_folder(self.record)
+        )
+        check_folder(self.folder, self.record)
+
+    def run(self) -> Run:
+        devices = self.settings.devices
+        if check_folder(self.folder, self.record):
+            _say(f"This run has already finished: {workspace.shown(self.folder)}")
+            return Run(self.folder)
+        if devices > 1 and team.launched_size() is None:
+            given = self._given | {
+                "run_dir": self.folder,
+                "options": json.dumps(self.settings.options),
+                "layouts": self.settings.layouts,
+            }
+            team.launch(devices, ["train", *(f"--{name}={value}" for name, value in given.items())])
+            return Run(self.folder)
+
+        gpus = [self.device] if self.device.type == "cuda" else []
+        with (
+            torch.random.fork_rng(gpus),
+            torch.enable_grad(),
+            team.assembled(devices, self.device) as members,
+            claimed(self.folder, self.record) if members.rank == 0 else nullcontext(),
+        ):
+            # Asked again under the lock: another process may have finished it meanwhile.
+            if not members.decide(members.rank == 0 and int(Run(self.folder).finished)):
+                loop = Loop(self.settings, self.puzzles, self.folder, self.device, members)
+                verb = (
+                    f"Continuing from step {loop.progress.step:,}"
+                    if loop.progress.step
+                    else "Training"
+                )
+                _say(f"{verb} in {workspace.shown(self.folder)}")
+                loop.run(self.minutes)
+        run = Run(self.folder)
+        if members.rank == 0:
+            _say(_outcome(run))
+        return run
+
+
+def resolve(given: dict[str, Any]) -> tuple[Settings, torch.device]:
+    """Fill in and check all that can be without the data."""
+    model = located(str(given.get("model", Settings.model)))
+    cls = model_class(model)
+    preset = preset_name(str(given.get("preset", "auto")), str(given.get("device", "auto")))
+    values: dict[str, Any] = preset_values(model, preset) | (
+        {"loss": "own"} if _has_loss(cls) else {}
+    )
+    values = overlaid(values, given) | {"model": model, "preset": preset}
+    values["dataset"] = dataset_name(values.get("dataset", Settings.dataset))
+    values["options"] = checked_options(model, values["options"])
+    if str(layouts := values.get("layouts", "all")).lower() != "all":
+        names = layout_names(layouts if isinstance(layouts, list | tuple) else str(layouts))
+        generated_all = names == tuple(LAYOUTS) and values["dataset"] in VARIANT_TITLES
+        values["layouts"] = "all" if generated_all else ",".join(names)
+    else:
+        values["layouts"] = "all"
+    settings = fill(Settings, values, "parameter")
+
+    if settings.dataset not in VARIANT_TITLES:
+        if "per_layout" in given or settings.data_seed:
+            raise ValueError("per_layout and data_seed are for generated datasets, not for files")
+        settings = replace(settings, per_layout=None)
+    if settings.epochs is None and settings.steps is None:
+        raise ValueError(f"preset {preset} gives neither epochs nor steps")
+    if settings.loss == "own" and not _has_loss(cls):
+        raise ValueError(f"loss is 'own', but {model} has no loss method; choose ce or bce")
+    if (launched := team.launched_size()) is not None:
+        if settings.devices not in (1, launched):
+            raise ValueError(
+                f"devices is {settings.devices}, but torchrun started {launched} processes"
+            )
+        settings = replace(settings, devices=launched)
+    if settings.batch_size % settings.devices:
+        raise ValueError(
+            f"batch_size {settings.batch_size} cannot be shared equally among {settings.devices} devices"
+        )
+    device = choose_device(settings.device, settings.devices)
+    uses_bf16(settings.precision, device)
+    # On a CPU, compiling takes longer than it saves. A user's own model may not compile at all.
+    compiled = (
+        device.type == "cuda" and model in MODELS if settings.compile is None else settings.compile
+    )
+    settings = replace(settings, device=device.type, compile=compiled)
+
+    with torch.random.fork_rng([]):
+        trial: Any = construct(model, settings.options)
+        with evaluating(trial):
+            checked_scores(trial, torch.ones(3, 16, trial.image_size, trial.image_size))
+    if not any(parameter.requires_grad for parameter in trial.parameters()):
+        raise ValueError(f"{model} has no parameters to train; score it with rpmlib.evaluate")
+    if settings.supervision == "rules" and not offers_features(trial):
+        settings = _answers_only(
+            settings, given, f"{cls.__name__} has no scores_and_features and feature_size"
+        )
+    return settings, device
+
+
+def _has_loss(cls: type) -> bool:
+    return callable(getattr(cls, "loss", None))
+
+
+def _answers_only(settings: Settings, given: dict[str, Any], why: str) -> Settings:
+    """A preset's supervision is the most that a run may use; the user's own is a demand."""
+    if "supervision" in given:
+        raise ValueError(f"supervision is {settings.supervision!r}, but {why}; choose answers")
+    _say(f"Training from answers alone, since {why}.")
+    return replace(settings, supervision="answers")
+
+
+def _outcome(run: Run) -> str:
+    metrics = run.metrics
+    if not run.finished:
+        return f"Paused at step {metrics['steps']:,} of {metrics['planned_steps']:,}. Run the same command again to continue."
+    return (
+        f"Test accuracy {metrics['test']['average']:.1f}% on {metrics['test']['count']:,} puzzles."
+    )
+
+
+def _say(message: str) -> None:
+    if team.is_leader():
+        print(message, flush=True)

@@ -1,0 +1,110 @@
+"""Write a run folder so that no crash, full disk or second process can spoil it."""
+
+import errno
+import hashlib
+import json
+import os
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+from filelock import FileLock, Timeout
+from torch import Tensor
+
+from rpmlib import workspace
+from rpmlib.puzzles.candidates import VARIANT_TITLES
+from rpmlib.training.runs import FORMAT, SETTINGS, Run
+from rpmlib.training.settings import Settings
+from rpmlib.training.values import fill
+
+_LOCK, _PARTIAL = ".lock", ".partial"
+
+
+def identity(record: Mapping[str, Any]) -> dict[str, Any]:
+    """Return what makes a run the same run. Files count by content, not by where they lie."""
+    values = asdict(fill(Settings, record["settings"], "setting"))
+    values["model"] = values["model"].rpartition(":")[2]
+    values["dataset"] = values["dataset"] if values["dataset"] in VARIANT_TITLES else "files"
+    values |= {"data": record["data"]["fingerprint"], "model file": record.get("model_source")}
+    return dict(json.loads(json.dumps(values)))
+
+
+def default_folder(record: Mapping[str, Any]) -> Path:
+    values, defaults = identity(record), json.loads(json.dumps(asdict(Settings())))
+    # Only what differs from the defaults, so that a new setting moves no run.
+    telling = {name: value for name, value in values.items() if value != defaults.get(name)}
+    digest = hashlib.sha256(json.dumps(telling, sort_keys=True).encode()).hexdigest()[:8]
+    words = (values["model"], values["dataset"], values["preset"], f"seed{values['seed']}", digest)
+    return workspace.runs_folder() / re.sub(r"[^\w-]", "_", "-".join(words))
+
+
+def check_folder(folder: Path, record: Mapping[str, Any]) -> bool:
+    """Refuse a folder that holds anything but this run. Return whether the run has finished."""
+    if not (folder / SETTINGS).exists():
+        if folder.exists() and any(not name.startswith(".") for name in os.listdir(folder)):
+            raise FileExistsError(
+                errno.EEXIST, "run_dir holds other files; choose a new or empty folder", str(folder)
+            )
+        return False
+    run = Run(folder)
+    theirs, ours = identity(run.record), identity(record)
+    for side in (theirs, ours):
+        side |= {f"option {name}": value for name, value in side.pop("options").items()}
+    changes = [
+        f"{k} {theirs.get(k)!r}, not {ours.get(k)!r}"
+        for k in ours | theirs
+        if theirs.get(k) != ours.get(k)
+    ]
+    if changes:
+        raise ValueError(
+            f"run_dir {folder} holds another run, with {'; '.join(changes)}. Choose another folder"
+        )
+    return run.finished
+
+
+@contextmanager
+def claimed(folder: Path, record: Mapping[str, Any]) -> Iterator[None]:
+    """Hold the folder for this run. The system releases it if the process dies."""
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(folder / _LOCK).acquire(blocking=False)
+    except Timeout:
+        raise BlockingIOError(
+            errno.EAGAIN, "another process is training in this run folder", str(folder)
+        ) from None
+    with lock:
+        check_folder(folder, record)
+        if not (folder / SETTINGS).exists():
+            write_json(folder / SETTINGS, record)
+        yield
+
+
+def write_bytes(path: Path, content: bytes) -> None:
+    """Replace a file in one step, so that it is always either the old one or the new one."""
+    partial = path.with_name(_PARTIAL)
+    try:
+        with partial.open("wb") as stream:
+            stream.write(content)
+            stream.flush()
+            os.fsync(stream.fileno())
+        partial.replace(path)
+    except OSError as error:
+        partial.unlink(missing_ok=True)
+        advice = "the last good checkpoint is kept, and the same command continues from it"
+        raise OSError(error.errno, f"{error.strerror} ({advice})", str(path)) from error
+
+
+def write_json(path: Path, content: Mapping[str, Any]) -> None:
+    write_bytes(path, (json.dumps({"format": FORMAT, **content}, indent=2) + "\n").encode())
+
+
+def write_tensors(
+    path: Path, tensors: Mapping[str, Tensor], notes: dict[str, str] | None = None
+) -> None:
+    # Cloned, since safetensors refuses tensors that share memory, as tied weights do.
+    separate = {key: value.detach().cpu().contiguous().clone() for key, value in tensors.items()}
+    write_bytes(path, safetensors.torch.save(separate, notes))

@@ -1,0 +1,100 @@
+from itertools import product
+
+import pytest
+import torch
+
+import rpmlib
+from rpmlib.models.hcv_arr import ARR, HcvArrConfig, WindowBlock
+from rpmlib.training.job import resolve
+
+
+def test_arr_is_equations_7_and_8():
+    torch.manual_seed(0)
+    arr, lines = ARR(side=3, width=4).double(), torch.randn(2, 10, 3, 3, 4).double()
+    q, mixed = arr.q, arr(lines)
+    for k in range(8):
+        R = {1: lines[:, 0], 2: lines[:, 1], 3: lines[:, 2 + k]}
+        W = {
+            (i, j): torch.exp(q * R[i]) / (torch.exp(q * R[i]) + torch.exp(q * R[j]))
+            for i in R
+            for j in R
+        }
+        expected = [
+            W[1, 2] * R[1] + W[2, 1] * R[2],
+            W[1, 3] * R[1] + W[3, 1] * R[3],
+            W[2, 3] * R[2] + W[3, 2] * R[3],
+        ]
+        torch.testing.assert_close(mixed[:, k], torch.cat(expected, dim=-1))
+
+
+def test_arr_does_not_overflow():
+    assert ARR(1, 8)(1e4 * torch.randn(1, 10, 1, 1, 8)).isfinite().all()
+
+
+def test_paper_sizes():
+    model = rpmlib.build_model("hcv_arr", "paper")
+    assert round(sum(p.numel() for p in model.parameters()) / 1e6, 1) == 7.5
+    shapes = [(20, 20, 64), (10, 10, 128), (5, 5, 256)]
+    assert [maps.shape[2:] for maps in model.encode(torch.rand(1, 16, 80, 80))] == shapes
+    assert [model.state_dict()[f"reasoners.{i}.arr.q"].shape for i in range(3)] == shapes
+    blocks = [m for m in model.modules() if isinstance(m, WindowBlock)]
+    assert [(b.block.attention.heads, b.window, b.shift) for b in blocks] == [
+        (4, 5, 0),
+        (4, 5, 2),
+        (8, 5, 0),
+        (8, 5, 2),
+        (16, 5, 0),
+        (16, 5, 0),
+    ]
+    assert [b.block.drop_path for b in blocks] == pytest.approx([0, 0.1, 0.2, 0.3, 0.4, 0.5])
+
+
+def test_paper_protocol():
+    s, _ = resolve({"model": "hcv_arr", "preset": "paper"})
+    assert (s.loss, s.optimizer, s.lr, s.weight_decay, s.schedule) == (
+        "bce",
+        "adam",
+        1e-3,
+        1e-5,
+        "constant",
+    )
+    assert (s.batch_size, s.epochs, s.patience, s.val_every, s.val_puzzles) == (
+        32,
+        200,
+        20,
+        None,
+        None,
+    )
+    assert (s.supervision, s.swap_rows, s.per_layout) == ("answers", False, 10_000)
+
+
+@pytest.mark.parametrize(("shifted", "bands"), [(False, [0, 5, 10]), (True, [0, 2, 7, 10])])
+def test_a_token_sees_its_own_window_and_no_more(shifted, bands):
+    block = WindowBlock(HcvArrConfig(), stage=1, shifted=shifted, drop_path=0)
+    band = torch.bucketize(torch.arange(10), torch.tensor(bands), right=True)
+    for y, x in product((0, 3, 9), repeat=2):
+        tokens = torch.randn(1, 10, 10, 128, requires_grad=True)
+        block(tokens)[0, y, x].square().sum().backward()
+        assert torch.equal(tokens.grad[0].any(-1), (band == band[y])[:, None] & (band == band[x]))
+
+
+def test_position_bias_depends_on_the_offset_alone():
+    offsets = WindowBlock(HcvArrConfig(), 2, False, 0).offsets
+    places = list(product(range(5), repeat=2))
+    pairs = {
+        ((a[0] - b[0], a[1] - b[1]), int(offsets[i, j]))
+        for (i, a), (j, b) in product(enumerate(places), repeat=2)
+    }
+    assert len(pairs) == 81
+    assert {index for _, index in pairs} == set(range(81))
+
+
+def test_tokens_return_to_their_places():
+    model = rpmlib.build_model("hcv_arr", "paper", {"blocks": 1}).eval()
+    panels = torch.ones(1, 16, 80, 80)
+    panels[0, 1, 4:8, 68:72] = 0  # one patch, in the top right window
+    tokens = model.branches(panels)[0][1]
+    change = (tokens[1] - tokens[0]).norm(dim=0)
+    assert divmod(int(change.argmax()), 20) == (1, 17)
+    assert change[5:].max() < 1e-5
+    assert change[:, :15].max() < 1e-5

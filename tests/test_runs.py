@@ -1,0 +1,198 @@
+"""No work is lost, and no run folder is spoilt."""
+
+import errno
+import json
+import os
+import shutil
+from itertools import count, pairwise
+
+import pytest
+import torch
+from filelock import FileLock
+from helpers import ROOT, python, rewrite, weights
+
+import rpmlib
+from rpmlib.training import loop
+from rpmlib.training.step import Stepper
+
+AT_ONCE = 1e-9  # minutes: pause after every unit of work
+
+
+def contents(folder):
+    return {
+        path.name: (path.read_bytes(), path.stat().st_mtime_ns) for path in folder.glob("[!.]*")
+    }
+
+
+def assert_same_outcome(run, other):
+    assert weights(run) == weights(other)
+    assert run.predictions.equals(other.predictions)
+    assert run.log.drop(columns="seconds").equals(other.log.drop(columns="seconds"))
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"optimizer": "muon", "swap_rows": True},
+        {"model": "vitcn", "options": {"sample": True}, "patience": 1},
+    ],
+    ids=str,
+)
+def test_pausing_everywhere_changes_nothing(tmp_path, capsys, settings):
+    straight = rpmlib.train(**settings, run_dir=tmp_path / "straight")
+    slices = 1
+    while not (run := rpmlib.train(**settings, minutes=AT_ONCE)).finished:
+        slices += 1
+        assert "test" not in run.metrics
+        assert "same command again" in capsys.readouterr().out
+    assert slices > run.metrics["steps"] + 8  # validation and the test pause too
+    assert_same_outcome(run, straight)
+
+
+KILLER = """
+import os, sys, rpmlib
+fsync, left = os.fsync, int(sys.argv[1])
+def die_while_writing(descriptor):
+    global left
+    left -= 1
+    if left < 0:
+        os.ftruncate(descriptor, os.fstat(descriptor).st_size // 2)
+        os.kill(os.getpid(), 9)
+    fsync(descriptor)
+os.fsync = die_while_writing
+rpmlib.train(run_dir=sys.argv[2], optimizer="muon")
+"""
+
+
+def test_sigkill_during_saves(tmp_path):
+    """Die in the first write, then further on each time, until the run is over."""
+    two_threads, steps = os.environ | {"OMP_NUM_THREADS": "2", "OMP_WAIT_POLICY": "passive"}, set()
+    python("-c", KILLER, 1000, tmp_path / "straight", env=two_threads)
+    for writes in (0, 1, 3, 4, 5, 6, 1000):
+        done = python("-c", KILLER, writes, tmp_path / "killed", check=False, env=two_threads)
+        assert done.returncode == (0 if writes == 1000 else -9), done.stderr
+        steps |= {line for line in done.stdout.splitlines() if line.startswith("Continuing")}
+    assert len(steps) >= 3
+    assert_same_outcome(rpmlib.Run(tmp_path / "killed"), rpmlib.Run(tmp_path / "straight"))
+
+
+def test_slow_steps_are_saved_by_the_clock(monkeypatch):
+    saves, clock = [], iter(range(0, 10**6, 5))
+    monkeypatch.setattr(loop, "time", type("Clock", (), {"monotonic": lambda: next(clock)}))
+    monkeypatch.setattr(loop.Loop, "_save", lambda self: saves.append(next(clock)))
+    rpmlib.train(steps=40)
+    assert max(b - a for a, b in pairwise([0, *saves, next(clock)])) <= 60
+
+
+def test_a_finished_run_is_shown_again(monkeypatch):
+    run = rpmlib.train()
+    before = contents(run.folder)
+    monkeypatch.setattr(Stepper, "__call__", None)
+    assert rpmlib.train(minutes=5, lr="3e-3", layouts="ALL", device="cpu").folder == run.folder
+    assert contents(run.folder) == before
+
+
+def test_a_folder_is_not_reused_for_other_settings_or_data(folder, tmp_path):
+    run = rpmlib.train(dataset=folder, run_dir=tmp_path / "run", minutes=AT_ONCE)
+    before = contents(run.folder)
+    with pytest.raises(
+        ValueError, match=r"another run, with lr 0.003, not 0.1; option contrast False, not True"
+    ):
+        rpmlib.train(dataset=folder, run_dir=run.folder, lr=0.1, options={"contrast": True})
+    moved = shutil.copytree(folder, tmp_path / "moved")
+    rewrite(
+        folder / "center_single/RAVEN_0_train.npz", target=(rpmlib.load(folder)[0].target + 1) % 8
+    )
+    with pytest.raises(ValueError, match="another run, with data"):
+        rpmlib.train(dataset=folder, run_dir=run.folder)
+    assert contents(run.folder) == before
+    assert rpmlib.train(dataset=moved, run_dir=run.folder).finished
+
+
+def test_a_folder_with_other_files_is_refused(tmp_path):
+    (tmp_path / "log.csv").write_text("mine")
+    with pytest.raises(FileExistsError, match="holds other files"):
+        rpmlib.train(run_dir=tmp_path)
+
+
+def test_two_processes_cannot_write_one_folder():
+    run = rpmlib.train(minutes=AT_ONCE)
+    before = contents(run.folder)
+    with FileLock(run.folder / ".lock"):
+        done = python("-m", "rpmlib", "train", check=False)
+    assert done.returncode == 1
+    assert "another process is training" in done.stderr
+    assert contents(run.folder) == before
+
+
+def test_a_non_finite_loss_stops_and_keeps_the_last_good_checkpoint(tmp_path, monkeypatch):
+    straight, step, calls = rpmlib.train(run_dir=tmp_path / "straight"), Stepper.__call__, count()
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            Stepper,
+            "__call__",
+            lambda self, batch, lr: step(self, batch, lr if next(calls) < 7 else torch.inf),
+        )
+        with pytest.raises(ValueError, match=r"non-finite .* by step 8.*checkpoint stays"):
+            rpmlib.train()
+    assert rpmlib.Run(rpmlib.Job().folder).metrics["steps"] == 6
+    assert_same_outcome(rpmlib.train(), straight)
+
+
+def test_a_full_disk_stops_and_keeps_the_last_good_checkpoint(tmp_path, monkeypatch):
+    def full(descriptor):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    run = rpmlib.train(minutes=AT_ONCE)
+    before = contents(run.folder)
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "fsync", full)
+        with pytest.raises(OSError, match=r"No space left.*checkpoint"):
+            rpmlib.train()
+    assert contents(run.folder) == before
+    assert_same_outcome(rpmlib.train(), rpmlib.train(run_dir=tmp_path / "straight"))
+
+
+@pytest.mark.parametrize("name", ["weights.safetensors", "settings.json"])
+def test_a_damaged_run_file_is_named(name):
+    run = rpmlib.train()
+    os.truncate(run.folder / name, 100)
+    with pytest.raises(ValueError, match=f"{name} is damaged"):
+        rpmlib.load_model(run.folder)
+
+
+def test_a_later_format_is_refused():
+    run = rpmlib.train()
+    (run.folder / "settings.json").write_text(json.dumps(run.record | {"format": 2}))
+    with pytest.raises(ValueError, match=r"format 2.*upgrade"):
+        rpmlib.Run(run.folder)
+
+
+@pytest.mark.parametrize(("model", "floor"), [("hcv_arr", 75), ("vitcn", 75)])
+def test_reference_runs_give_their_recorded_predictions(model, floor):
+    run = rpmlib.Run(ROOT / "outputs" / "reference" / model)
+    assert run.metrics["test"]["average"] == pytest.approx(run.accuracy["accuracy"]["all"])
+    assert run.metrics["test"]["average"] > floor
+    test = rpmlib.generate(run.settings["dataset"], 200).select(split="test")
+    both = rpmlib.evaluate(run.load_model(), test).merge(
+        run.predictions, on=["layout", "number", "target"]
+    )
+    assert len(both) == 280
+    assert (both["prediction_x"] != both["prediction_y"]).sum() <= 1  # a near tie may tip
+
+
+def test_training_never_touches_a_reference_run():
+    reference = ROOT / "outputs" / "reference" / "hcv_arr"
+    before = contents(reference)
+    with pytest.raises(ValueError, match="holds another run"):
+        rpmlib.train(run_dir=reference)
+    assert contents(reference) == before
+
+
+def test_a_paused_run_of_format_1_still_continues(tmp_path):
+    folder = shutil.copytree(ROOT / "tests" / "stored" / "format_1", tmp_path / "run")
+    paused = rpmlib.Run(folder)
+    assert (paused.finished, paused.metrics["steps"]) == (False, 6)
+    run = rpmlib.train(**paused.settings, run_dir=folder)
+    assert (run.finished, run.metrics["steps"]) == (True, 12)
+    assert run.log[:6].equals(rpmlib.Run(ROOT / "tests" / "stored" / "format_1").log)
