@@ -23,7 +23,7 @@ lab: $(READY)
 bench: $(READY)
 	$(BIN)/python -m benchmarks $(ARGS)
 
-# Execute the notebooks in place, as they are committed. The training one shows the reference run.
+# Execute the notebooks in place, as they are committed. This includes the main job.
 notebooks: $(READY)
 	$(BIN)/jupyter nbconvert --execute --inplace --coalesce-streams \
 		--ExecutePreprocessor.record_timing=False notebooks/0*.ipynb

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from rpmlib.training.job import Job, train
     from rpmlib.training.runs import Run, load_model, reference_run
 
+__version__ = "0.1.0"
 __all__ = [
     "Job",
     "Puzzle",

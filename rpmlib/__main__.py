@@ -17,7 +17,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     training = commands.add_parser(
         "train",
         help="train and test a model, or continue a paused run",
-        description="Whatever is left out comes from the preset. docs/training.md explains each parameter.",
+        description="The preset fills in what is left out. docs/training.md explains each one.",
         argument_default=argparse.SUPPRESS,
         allow_abbrev=False,
     )

@@ -7,7 +7,8 @@ from pathlib import Path
 
 _PACKAGE = Path(__file__).resolve().parent
 # A wheel carries the workbook's folders inside the package. In a checkout they lie beside it.
-BUNDLED = _PACKAGE / "workbook" if (_PACKAGE / "workbook").is_dir() else _PACKAGE.parent
+INSTALLED = (_PACKAGE / "workbook").is_dir()
+BUNDLED = _PACKAGE / "workbook" if INSTALLED else _PACKAGE.parent
 _FOLDERS = ("notebooks", "params", "outputs/reference")
 
 

@@ -5,7 +5,7 @@ import cv2
 import numpy as np
 import pytest
 
-from rpmlib.puzzles.drawing import draw, outline
+from rpmlib.puzzles.drawing import _rotated, draw, outline
 from rpmlib.puzzles.layouts import LAYOUTS
 from rpmlib.puzzles.symbols import Group, pack_panel
 
@@ -62,7 +62,21 @@ def test_looks_are_drawn_alike_only_where_their_outlines_are_equal(name):
     assert len(pictures) == len(looks)
 
 
-@pytest.mark.parametrize("size", [32, 48, 80, 96, 160])
+@pytest.mark.parametrize(
+    "name", [n for n, layout in LAYOUTS.items() if layout.structure != "Out_In"]
+)
+def test_the_boxes_of_neighbours_never_meet(name):
+    """Which is why `draw` may copy them whole."""
+    claims = np.zeros((160, 160), int)
+    for slot in LAYOUTS[name].slots:
+        reached = np.zeros((160, 160), bool)
+        for shape, angle in product(range(1, 6), range(8)):
+            reached[_rotated(slot, shape, 5, angle)[0]] = True
+        claims += reached
+    assert claims.max() == 1
+
+
+@pytest.mark.parametrize("size", [32, 40, 48, 80, 96, 160])
 def test_models_get_area_averages_of_the_finished_panel(small, size):
     expected = [
         [cv2.resize(panel, (size, size), interpolation=cv2.INTER_AREA) for panel in p.images]

@@ -117,7 +117,7 @@ def test_fused_attention_equals_plain_attention_past_the_batch_limit(with_bias, 
     same(blocks.fused_attention(q, k, v, bias), blocks.plain_attention(q, k, v, bias))
 
 
-@pytest.mark.parametrize(("kernel", "stride"), [(1, 1), (1, 2), (3, 1)])
+@pytest.mark.parametrize(("kernel", "stride"), [(1, 1), (1, 2), (2, 2), (3, 1)])
 def test_conv_equals_torchs(kernel, stride):
-    conv, x = blocks.Conv(3, 5, kernel, stride).double(), torch.randn(2, 3, 4, 6).double()
-    same(conv(x), F.conv2d(x, conv.weight, None, stride, kernel // 2))
+    conv, x = blocks.Conv(3, 5, kernel, stride).double(), torch.randn(4, 3, 2, 2).double()
+    same(conv(x), F.conv2d(x, conv.weight, None, stride, (kernel - 1) // 2))

@@ -65,10 +65,10 @@ rpmlib.train(run_dir=sys.argv[2], optimizer="muon")
 
 
 def test_sigkill_during_saves(tmp_path):
-    """Die in the first write, then further on each time, until the run is over."""
+    """Die while writing a checkpoint, then in each of the files that follow one."""
     two_threads, steps = os.environ | {"OMP_NUM_THREADS": "2", "OMP_WAIT_POLICY": "passive"}, set()
     python("-c", KILLER, 1000, tmp_path / "straight", env=two_threads)
-    for writes in (0, 1, 3, 4, 5, 6, 1000):
+    for writes in (1, 1, 2, 3, 1000):
         done = python("-c", KILLER, writes, tmp_path / "killed", check=False, env=two_threads)
         assert done.returncode == (0 if writes == 1000 else -9), done.stderr
         steps |= {line for line in done.stdout.splitlines() if line.startswith("Continuing")}

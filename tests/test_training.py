@@ -83,7 +83,8 @@ def test_the_command_line_runs_the_same_thing(tmp_path):
 def test_making_puzzles_needs_no_torch():
     python(
         "-c",
-        "import sys, rpmlib; rpmlib.generate('raven', 1)[0].images; assert 'torch' not in sys.modules",
+        "import sys, rpmlib; rpmlib.generate('raven', 1)[0].images\n"
+        "assert 'torch' not in sys.modules",
     )
 
 

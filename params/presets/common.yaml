@@ -15,23 +15,25 @@ smoke:  # seconds: shows that everything runs, and learns nothing
 cpu:  # about ten minutes on two cores
   per_layout: 10000
   supervision: rules
-  steps: 5000
+  steps: 4000
   epochs: 30  # ends a run on a small dataset sooner
-  batch_size: 32
+  batch_size: 64
+  optimizer: muon
   lr: 3.0e-3
   beta2: 0.98
-  weight_decay: 0.01
+  weight_decay: 0.03
   schedule: trapezoid
   swap_rows: true
-  val_every: 500
+  val_every: 400
   val_puzzles: 1400
 
-gpu:
+gpu:  # the cpu recipe, for full-size models and longer
   per_layout: 10000
   supervision: rules
   steps: 10000
   epochs: 60
   batch_size: 128
+  optimizer: muon
   lr: 2.0e-3
   beta2: 0.98
   weight_decay: 0.05

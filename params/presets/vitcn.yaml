@@ -14,12 +14,17 @@ cpu:
   loss: bce
   options:
     image_size: 80
-    patch: 20
+    patch: 10
+    width: 32
+    blocks: 1
+    heads: 2
+    mlp_ratio: 2
+    kernel: 1
+    residual: false
 
 gpu:
   supervision: answers
   loss: bce
-  lr: 1.0e-3
 
 paper:
   loss: ce  # as its experiments section says; its equation 5 is bce

@@ -133,7 +133,7 @@ def _read_items(chunk: list[Item]) -> list[Piece | None]:
 def _joined(
     keys: NDArray[np.uint64], pieces: NDArray[np.void], skipped: Counter[str]
 ) -> Iterator[tuple[NDArray[np.void], NDArray[np.void]]]:
-    """Give each npz its XML's symbols. Yield the records in order, with any that the two dispute."""
+    """Give each npz its XML's symbols. Yield the records in order, and any in dispute."""
     is_xml = pieces["pixels_length"] == 0
     (npz,), (xml,) = np.nonzero(~is_xml), np.nonzero(is_xml)
     if orphans := int(np.isin(keys[xml], keys[npz], invert=True).sum()):

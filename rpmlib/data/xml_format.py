@@ -17,7 +17,7 @@ class _NoDoctype(ET.TreeBuilder):
 
 
 def parse_xml(text: bytes) -> Symbols:
-    """Read the panels and rules. `Modified_attributes`, which gives the answer away, is not read."""
+    """Read the panels and rules, but never `Modified_attributes`, which gives the answer away."""
     try:
         root = ET.fromstring(text, ET.XMLParser(target=_NoDoctype()))
     except (ET.ParseError, LookupError) as error:

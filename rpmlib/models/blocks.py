@@ -23,20 +23,25 @@ FUSED_ATTENTION_BATCH = 65_535  # CUDA's fused kernels launch no larger grid
 
 def as_ink(panels_BPSS: Tensor) -> Tensor:
     """Return (B * P, 1, S, S) pictures with background 0, so that zero padding is background."""
+    device = panels_BPSS.device.type
+    if torch.is_autocast_enabled(device):  # the largest tensor of a small model: shrink it first
+        panels_BPSS = panels_BPSS.to(torch.get_autocast_dtype(device))
     return (1 - panels_BPSS).flatten(0, 1).unsqueeze(1)
 
 
 class Conv(nn.Conv2d):
-    """A convolution without bias, padded by half its kernel."""
+    """A convolution without bias, padded so that an odd kernel keeps the map's size."""
 
     def __init__(self, a: int, b: int, kernel: int = 3, stride: int = 1) -> None:
-        super().__init__(a, b, kernel, stride, kernel // 2, bias=False)
+        super().__init__(a, b, kernel, stride, (kernel - 1) // 2, bias=False)
 
     def forward(self, x_NCHW: Tensor) -> Tensor:
-        # A 1x1 convolution is a matrix product, whose backward pass is the faster one.
+        # Two cases are plain matrix products, whose backward pass is the faster one.
+        x_NHWC, weight = x_NCHW.permute(0, 2, 3, 1), self.weight.permute(0, 2, 3, 1).flatten(1)
         if (self.kernel_size, self.stride) == ((1, 1), (1, 1)):
-            weight = self.weight.flatten(1)
-            return F.linear(x_NCHW.permute(0, 2, 3, 1), weight).permute(0, 3, 1, 2)
+            return F.linear(x_NHWC, weight).permute(0, 3, 1, 2)
+        if (self.kernel_size, self.padding) == (x_NCHW.shape[2:], (0, 0)):
+            return F.linear(x_NHWC.flatten(1), weight)[:, :, None, None]
         return super().forward(x_NCHW)
 
 
@@ -120,12 +125,23 @@ def fused_attention(q: Tensor, k: Tensor, v: Tensor, bias_GATT: Tensor | None) -
     return (mixed[0] if len(mixed) == 1 else torch.cat(mixed)).unflatten(1, q.shape[1:3])
 
 
-class TransformerBlock(nn.Module):
-    """Pre-norm attention, then a pre-norm MLP, each added to its input."""
+class LoneAttention(nn.Linear):
+    """A lone token can attend only to itself, so its attention is a linear map."""
 
-    def __init__(self, width: int, heads: int, mlp_ratio: int, drop_path: float = 0) -> None:
+    def forward(self, x_NGTC: Tensor, bias_GATT: Tensor | None = None) -> Tensor:
+        return super().forward(x_NGTC)
+
+
+class TransformerBlock(nn.Module):
+    """Pre-norm attention, then a pre-norm MLP, each added to its input.
+
+    `heads` is None for a single token, whose queries and keys would never get a gradient.
+    """
+
+    def __init__(self, width: int, heads: int | None, mlp_ratio: int, drop_path: float = 0) -> None:
         super().__init__()
-        self.norm1, self.attention = nn.LayerNorm(width), Attention(width, heads)
+        self.norm1 = nn.LayerNorm(width)
+        self.attention = Attention(width, heads) if heads else LoneAttention(width, width)
         self.norm2 = nn.LayerNorm(width)
         self.mlp = mlp(width, mlp_ratio * width, width, activation=nn.GELU)
         self.drop_path = drop_path

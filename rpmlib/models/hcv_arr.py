@@ -47,7 +47,7 @@ class HcvArrConfig:
     widths: Widths = (64, 128, 256)  # channels of each stage; each halves the map
     blocks: PositiveInt = 2  # transformer blocks a stage
     head_width: PositiveInt = 16
-    window: PositiveInt = 5
+    window: Annotated[int, Field(ge=2)] = 5
     mlp_ratio: PositiveInt = 4
     columns: bool = True  # reason along columns as well as rows
     lines: Literal["residual", "pointwise"] = "residual"  # pointwise: two 1x1 convolutions
@@ -62,7 +62,11 @@ class HcvArrConfig:
     def __post_init__(self) -> None:
         if self.image_size % (cell := self.patch * 2 ** (len(self.widths) - 1)):
             raise ValueError(
-                f"image_size {self.image_size} is no multiple of the last stage's {cell} pixels a cell"
+                f"image_size {self.image_size} is no multiple of {cell}, the last stage's cell"
+            )
+        if self.sides[0] < 2:
+            raise ValueError(
+                f"patch {self.patch} leaves only one patch in {self.image_size} pixels"
             )
         if any(side > self.window and side % self.window for side in self.sides):
             raise ValueError(f"window {self.window} does not tile maps of sides {self.sides}")
@@ -119,20 +123,29 @@ class ConViTStage(nn.Module):
         before, width = (1, *config.widths)[stage : stage + 2]
         p = config.patch if stage == 0 else 2
         kernel, strides = (max(7, p - 1), (p // 2, 2)) if stage == 0 else (3, (2, 1))
+        second_kernel = 3
+        if config.sides[stage] == 1:  # wider kernels would see only padding
+            kernel, second_kernel = 2, 1
         self.convolutions = nn.Sequential(
             conv_bn(before, width // 2, kernel, strides[0]),
             nn.Dropout2d(config.channel_dropout),
-            conv_bn(width // 2, width, 3 if config.sides[stage] > 1 else 1, strides[1]),
+            conv_bn(width // 2, width, second_kernel, strides[1]),
         )
         rates = torch.linspace(
             0, config.drop_path, config.blocks * len(config.widths), device="cpu"
         )
         own_rates = rates.view(-1, config.blocks)[stage].tolist()
+        blocks: list[nn.Module] = [
+            WindowBlock(config, stage, i % 2 == 1, rate)
+            if config.sides[stage] > 1
+            else TransformerBlock(width, None, config.mlp_ratio, rate)
+            for i, rate in enumerate(own_rates)
+        ]
         self.transformer = nn.Sequential(
             Rearrange("n (h i) (w j) c -> n h w (i j c)", i=p, j=p),  # split or merge patches
             nn.Linear(p * p * before, width),
             nn.LayerNorm(width),
-            *[WindowBlock(config, stage, i % 2 == 1, rate) for i, rate in enumerate(own_rates)],
+            *blocks,
         )
 
     def forward(self, conv_NCHW: Tensor, tokens_NCHW: Tensor) -> tuple[Tensor, Tensor]:

@@ -12,7 +12,7 @@ Axes: B puzzles, P 16 panels, K 8 candidates, N = B * P, C channels, H and W map
 S panel side, T tokens, D features, A latent attributes, R latent rules.
 """
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 import torch
 import torch.nn.functional as F
@@ -42,7 +42,7 @@ class VitcnConfig:
     blocks: PositiveInt = 4
     heads: PositiveInt = 4
     mlp_ratio: PositiveInt = 4
-    kernel: Literal[1, 3] = 3  # of the convolutions over rows and columns, and of h in equation 4
+    kernel: PositiveInt = 3  # of the convolutions over rows and columns, and of h in equation 4
     attributes: PositiveInt = 10  # latent, as are the rules: neither are RAVEN's own
     rules: Annotated[int, Field(ge=2)] = 6
     sample: bool = False  # in training, draw one rule an attribute (Gumbel) in place of the softmax
@@ -51,6 +51,8 @@ class VitcnConfig:
     def __post_init__(self) -> None:
         if self.image_size % self.patch:
             raise ValueError(f"patch {self.patch} does not divide image_size {self.image_size}")
+        if self.kernel % 2 == 0:
+            raise ValueError(f"kernel {self.kernel} is not odd")
         if self.width % self.heads:
             raise ValueError(f"heads {self.heads} does not divide width {self.width}")
 

@@ -8,7 +8,7 @@ T = TypeVar("T")
 
 
 class Dice:
-    """Built on `random()` alone: Python does not promise a stable `choice`, `sample` or `shuffle`."""
+    """Built on `random()` alone: Python does not promise a stable `choice` or `sample`."""
 
     def __init__(self, key: str) -> None:
         self.random = random.Random(key).random

@@ -25,12 +25,16 @@ _FILL, _EDGE = 1, 2
 def draw(layout: Layout, panels: Sequence[Sequence[int]]) -> Pixels:
     """Return (len(panels), 160, 160) pixels for panels packed by `pack_panel`."""
     ink = np.zeros((len(panels), SIDE, SIDE), np.uint8)
+    nested = layout.structure == "Out_In"  # elsewhere, the boxes of two entities never meet
     for canvas, codes in zip(ink, panels, strict=True):
         for code in codes:
             if not code:
                 break
             box, sprite = _sprite(layout, code)
-            cv2.copyTo(sprite, sprite, canvas[box])  # its own mask: replaces where it has ink
+            if nested and code != codes[0]:
+                cv2.copyTo(sprite, sprite, canvas[box])  # its own mask: replaces where it has ink
+            else:
+                canvas[box] = sprite
     if layout.structure == "Left_Right":
         ink[:, :, SIDE // 2] = 255
     elif layout.structure == "Up_Down":
@@ -39,9 +43,12 @@ def draw(layout: Layout, panels: Sequence[Sequence[int]]) -> Pixels:
 
 
 def resize(panels: Pixels, out: Pixels) -> None:
-    """Reduce (N, 160, 160) panels into `out`, (N, S, S): the one way pixels get to a model."""
+    """Reduce (N, 160, 160) panels into a contiguous `out`, (N, S, S), as every model gets them."""
+    size = out.shape[-1]
+    if SIDE % size == 0:  # no average crosses a panel's edge, so all can go as one tall picture
+        panels, out = panels.reshape(1, -1, SIDE), out.reshape(1, -1, size)
     for panel, small in zip(panels, out, strict=True):
-        cv2.resize(panel, small.shape, small, interpolation=cv2.INTER_AREA)
+        cv2.resize(panel, small.shape[::-1], small, interpolation=cv2.INTER_AREA)
 
 
 def outline(side: float, shape: int, size: int) -> tuple[tuple[int, int], ...]:
@@ -101,7 +108,11 @@ def _rotated(slot: Slot, shape: int, size: int, angle: int) -> tuple[Box, Pixels
             fill += weight * (source == _FILL)
             edge += weight * (source == _EDGE)
     inks = 255 - np.array(GREYS, np.int32)[:, None, None]
-    return (box[0], box[1]), ((inks * fill + (255 * edge + 512)) >> 10).astype(np.uint8)
+    left, top, width, height = cv2.boundingRect((fill + edge > 0).astype(np.uint8))
+    inked = np.s_[top : top + height, left : left + width]
+    sprites = ((inks * fill[inked] + (255 * edge[inked] + 512)) >> 10).astype(np.uint8)
+    top, left = top + box[0].start, left + box[1].start
+    return (slice(top, top + height), slice(left, left + width)), sprites
 
 
 def _fixed(values: NDArray[np.float64]) -> NDArray[np.int32]:

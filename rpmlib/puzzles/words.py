@@ -57,4 +57,5 @@ def _meaning(puzzle: Symbols, c: int, rule: Rule) -> str:
         second = "and those of the second" if step > 0 else "less those of the second"
         return f"the third panel fills the slots of the first {second}"
     counting = {"Size": ", counting sizes from 1", "Color": ", counting shades from white = 0"}
-    return f"the third is the first {'plus' if step > 0 else 'minus'} the second{counting.get(rule.attribute, '')}"
+    sign = "plus" if step > 0 else "minus"
+    return f"the third is the first {sign} the second{counting.get(rule.attribute, '')}"

@@ -39,9 +39,7 @@ def construct(model: str, options: Mapping[str, Any]) -> nn.Module:
     module: nn.Module = cls(cls.Config(**options)) if model in MODELS else cls(**options)
     size = getattr(module, "image_size", None)
     if not isinstance(size, int) or size < 1:
-        raise ValueError(
-            f"{model} has image_size {size!r}; set it to the side of the panels that it takes, such as 80"
-        )
+        raise ValueError(f"{model} has image_size {size!r}; set it to its panels' side, such as 80")
     return module
 
 

@@ -47,7 +47,8 @@ def check_trainable(puzzles: Puzzles) -> None:
         pair = [puzzles[0].name, pgm[0].name]
     if pair:
         raise ValueError(
-            f"{puzzles.name} holds two datasets, or two copies of one: {' and '.join(pair)}. Give the folder of just one"
+            f"{puzzles.name} holds two datasets, or two copies of one: {' and '.join(pair)}. "
+            "Give the folder of just one"
         )
     splits = {split: puzzles.select(split=split) for split in SPLITS}
     if empty := [split for split, found in splits.items() if not found]:
@@ -68,5 +69,6 @@ def check_trainable(puzzles: Puzzles) -> None:
                 for i, j in zip(in_a[:3].tolist(), in_b[:3].tolist(), strict=True)
             )
             raise ValueError(
-                f"{puzzles.name}: {first} and {second} share {len(in_a):,} puzzles (the same 16 pictures): {examples}"
+                f"{puzzles.name}: {first} and {second} share {len(in_a):,} puzzles "
+                f"(the same 16 pictures): {examples}"
             )

@@ -83,7 +83,8 @@ def check_shape(
             else f"a {type(value).__name__}"
         )
         raise ValueError(
-            f"{type(model).__name__}.{method} returned {found}; expected a tensor of shape {shape}: {meaning}"
+            f"{type(model).__name__}.{method} returned {found}; "
+            f"expected a tensor of shape {shape}: {meaning}"
         )
 
 

@@ -10,8 +10,11 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+import cv2
+import numpy
 import torch
 
+import rpmlib
 from rpmlib import workspace
 
 
@@ -25,12 +28,13 @@ def choose_device(name: str, devices: int = 1) -> torch.device:
         return torch.device("cpu")
     if not torch.cuda.is_available():
         raise ValueError(
-            f"device is {name!r}, but torch {torch.__version__} finds no CUDA GPU here; use device cpu"
+            f"device is {name!r}, but torch {torch.__version__} finds no CUDA GPU; choose cpu"
         )
     first = int(index or 0)
     if first + int(os.environ.get("LOCAL_WORLD_SIZE", devices)) > torch.cuda.device_count():
         raise ValueError(
-            f"device {name!r} with devices {devices} needs more than the {torch.cuda.device_count()} GPUs here"
+            f"device {name!r} with devices {devices} "
+            f"needs more than the {torch.cuda.device_count()} GPUs here"
         )
     return torch.device("cuda", first + int(os.environ.get("LOCAL_RANK", 0)))
 
@@ -54,7 +58,7 @@ def uses_bf16(precision: str, device: torch.device) -> bool:
 
 
 def keep_freed_memory() -> None:
-    """Stop glibc from handing each big tensor back to the system, to fault it in again next step."""
+    """Stop glibc from handing big tensors back to the system, only to fault them in again."""
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, mmap_threshold = -1, -3
         for parameter in (trim_threshold, mmap_threshold):
@@ -75,7 +79,7 @@ def environment(device: torch.device, bf16: bool) -> dict[str, Any]:
         "system": f"{platform.system()} {platform.machine()}",
         "commit": _commit(),
         "versions": {"python": platform.python_version()}
-        | {name: metadata.version(name) for name in ("rpmlib", "torch", "numpy")},
+        | {m.__name__: m.__version__ for m in (rpmlib, torch, numpy, cv2)},
     }
 
 
@@ -89,5 +93,7 @@ def _commit() -> str | None:
             ).stdout.strip()
             or None
         )
+    if not workspace.INSTALLED:  # a copy of the source, which need not be installed
+        return None
     origin = json.loads(metadata.distribution("rpmlib").read_text("direct_url.json") or "{}")
     return origin.get("vcs_info", {}).get("commit_id")

@@ -83,7 +83,8 @@ class Job:
         devices = self.settings.devices
         if check_folder(self.folder, self.record):
             _say(f"This run has already finished: {workspace.shown(self.folder)}")
-            return Run(self.folder)
+            _say(_outcome(run := Run(self.folder)))
+            return run
         if devices > 1 and team.launched_size() is None:
             given = self._given | {
                 "run_dir": self.folder,
@@ -151,7 +152,8 @@ def resolve(given: dict[str, Any]) -> tuple[Settings, torch.device]:
         settings = replace(settings, devices=launched)
     if settings.batch_size % settings.devices:
         raise ValueError(
-            f"batch_size {settings.batch_size} cannot be shared equally among {settings.devices} devices"
+            f"batch_size {settings.batch_size} cannot be shared equally "
+            f"among {settings.devices} devices"
         )
     device = choose_device(settings.device, settings.devices)
     uses_bf16(settings.precision, device)
@@ -189,7 +191,8 @@ def _answers_only(settings: Settings, given: dict[str, Any], why: str) -> Settin
 def _outcome(run: Run) -> str:
     metrics = run.metrics
     if not run.finished:
-        return f"Paused at step {metrics['steps']:,} of {metrics['planned_steps']:,}. Run the same command again to continue."
+        done = f"{metrics['steps']:,} of {metrics['planned_steps']:,}"
+        return f"Paused at step {done}. Run the same command again to continue."
     return (
         f"Test accuracy {metrics['test']['average']:.1f}% on {metrics['test']['count']:,} puzzles."
     )

@@ -220,8 +220,10 @@ class Loop:
             if not all(tensor.isfinite().all() for tensor in tensors):
                 kept = (self.folder / runs.CHECKPOINT).exists()
                 raise DivergedError(
-                    f"non-finite {name} by step {self.progress.step}; try an lr below {self.settings.lr:g}."
-                    + f" The last good checkpoint stays in {self.folder}" * kept
+                    f"non-finite {name} by step {self.progress.step}; "
+                    f"try an lr below {self.settings.lr:g}."
+                    + f" The last good checkpoint stays in {self.folder}"
+                    * kept
                 )
 
     def _save(self) -> None:
@@ -249,7 +251,7 @@ class Loop:
             self.sums += tensors["sums"].to(self.device)
 
     def _write_results(self, predictions: pd.DataFrame | None = None) -> None:
-        """Write the files that people read. metrics.json goes last: it says that the run is over."""
+        """Write what people read. metrics.json goes last: it marks a run as finished."""
         progress = self.progress
         log = pd.DataFrame(progress.log, columns=list(LOG_COLUMNS))
         write_bytes(self.folder / runs.LOG, log.to_csv(index=False, float_format="%.6g").encode())

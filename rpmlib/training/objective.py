@@ -45,20 +45,24 @@ class Objective(nn.Module):
             logits = self.rule_head(of_answer).float().view(-1, RULE_CLASSES)
             total = F.cross_entropy(logits, rules.flatten(), ignore_index=NO_RULE, reduction="sum")
             rule_loss = total / (rules != NO_RULE).sum().clamp(min=1)
-        answer_loss = self.answer_loss(scores.float(), targets)
+        on_answer = self.answer_loss(scores.float(), targets)
         solved = (scores.argmax(1) == targets).float().mean()
-        return answer_loss + self.rule_weight * rule_loss, torch.stack(
-            [answer_loss, rule_loss, solved]
+        return on_answer + self.rule_weight * rule_loss, torch.stack(
+            [on_answer, rule_loss, solved]
         ).detach()
 
     def answer_loss(self, scores: Tensor, targets: Tensor) -> Tensor:
-        if self.loss == "ce":
-            return F.cross_entropy(scores, targets)
-        if self.loss == "bce":
-            return F.binary_cross_entropy_with_logits(scores, _one_hot(targets).float())
+        if self.loss != "own":
+            return answer_loss(self.loss, scores, targets)
         loss: Tensor = self.model.loss(scores, targets)
         check_shape(self.model, "loss", loss, (), "the batch's mean loss")
         return loss
+
+
+def answer_loss(kind: str, scores_BK: Tensor, targets_B: Tensor) -> Tensor:
+    if kind == "bce":
+        return F.binary_cross_entropy_with_logits(scores_BK, _one_hot(targets_B).float())
+    return F.cross_entropy(scores_BK, targets_B)
 
 
 def _one_hot(targets: Tensor) -> Tensor:

@@ -14,7 +14,7 @@ MUON_MOMENTUM = 0.95
 def make_optimizers(
     module: nn.Module, settings: Settings, bf16: bool, fused: bool
 ) -> list[torch.optim.Optimizer]:
-    """`muon` is Muon for the matrices of linear and convolutional layers, and AdamW for the rest."""
+    """`muon` is Muon for the weights of linear layers and convolutions, and AdamW for the rest."""
     layers = [m for m in module.modules() if isinstance(m, nn.Linear | nn.Conv2d)]
     matrices = dict.fromkeys(
         m.weight

@@ -75,7 +75,8 @@ class Run:
     def title(self) -> str:
         """Name the run by its conditions."""
         s = self.settings
-        return f"{self.model_title} on {self.dataset_title} ({s['preset']}, {s['supervision']}, seed {s['seed']})"
+        how = f"{s['preset']}, {s['supervision']}, seed {s['seed']}"
+        return f"{self.model_title} on {self.dataset_title} ({how})"
 
     @property
     def model_title(self) -> str:
@@ -91,7 +92,7 @@ class Run:
         saved = self.settings["model"]
         if model is None and self.is_own:
             raise ValueError(
-                f"{self.folder} was trained with {saved!r}, and a run folder's word is not enough to "
+                f"{self.folder} was trained with {saved!r}, and a run folder alone never gets to "
                 f"execute a file. If you trust it, name it yourself: model={saved!r}"
             )
         module = construct(located(model or saved), self.settings["options"])

@@ -6,6 +6,8 @@ import torch
 from torch import Tensor, nn
 
 from rpmlib.data.batches import Batch
+from rpmlib.models.blocks import Conv
+from rpmlib.models.registry import MODELS
 from rpmlib.training.hardware import keep_freed_memory, uses_bf16
 from rpmlib.training.objective import Objective
 from rpmlib.training.optimizers import make_optimizers
@@ -35,11 +37,18 @@ class Stepper:
         self.bf16 = not plain and uses_bf16(settings.precision, device)
         if not plain:
             keep_freed_memory()
+            for layer in self.objective.modules():
+                if isinstance(layer, Conv):
+                    layer.weight.data = layer.weight.data.contiguous(
+                        memory_format=torch.channels_last
+                    )
         self.optimizers = make_optimizers(self.objective, settings, self.bf16, fused=not plain)
         self.forward: nn.Module = self.objective
         if settings.devices > 1:
             self.forward = nn.parallel.DistributedDataParallel(
-                self.objective, gradient_as_bucket_view=True
+                self.objective,
+                gradient_as_bucket_view=True,
+                find_unused_parameters=settings.model not in MODELS,  # ours have none
             )
         if settings.compile and not plain:
             # Small models on a big GPU wait on kernel launches, which CUDA graphs remove.

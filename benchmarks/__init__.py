@@ -1,0 +1,1 @@
+"""Speed and memory, measured on the machine at hand. docs/performance.md gives the methods."""

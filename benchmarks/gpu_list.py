@@ -1,0 +1,109 @@
+"""Work down params/gpu_list.yaml for some minutes. The same command continues.
+
+python -m benchmarks.gpu_list --minutes 8
+python -m benchmarks.gpu_list --rehearse      # at the smoke preset, on whatever is here
+"""
+
+import argparse
+import shutil
+import time
+from pathlib import Path
+from typing import Any
+
+import torch
+
+import rpmlib
+from benchmarks.steps import Rig
+from benchmarks.timing import seconds
+from rpmlib import workspace
+from rpmlib.training import runs
+from rpmlib.training.hardware import environment
+from rpmlib.training.values import as_mapping, read_yaml
+from rpmlib.training.writer import write_json
+
+NO_DROPOUT = {"dropout": 0, "channel_dropout": 0, "drop_path": 0}
+LEAST_COSINE, MOST_LOSS_GAP = 0.9, 0.02  # bf16 keeps 8 bits: it agrees roughly, never exactly
+
+
+def agreement(**parameters: Any) -> dict[str, float]:
+    """Compare the loss and gradient of the fast path with the plain one's, on one batch."""
+    losses, gradients = [], []
+    for plain in (True, False):
+        rig = Rig(plain, **parameters)
+        losses.append(float(rig.stepper.gradients(rig.batch)[0]))
+        gradients.append(
+            torch.cat([p.grad.flatten() for p in rig.stepper.objective.parameters()]).double()
+        )
+    return {
+        "loss_gap": abs(losses[1] / losses[0] - 1),
+        "gradient_cosine": float(torch.cosine_similarity(*gradients, dim=0)),
+    }
+
+
+def throughput(plain: bool, steps: int, **parameters: Any) -> float:
+    """Return puzzles a second, fetching batches included."""
+    rig = Rig(plain, **parameters)
+
+    def some_steps() -> None:
+        for step in range(steps):
+            figures = rig.stepper(rig.batches.get(step), rig.settings.lr / 10)
+        figures.tolist()  # waits for the device
+
+    return steps * rig.settings.batch_size / seconds(some_steps, 3)
+
+
+def speed(rehearse: bool) -> dict[str, Any]:
+    where = {"preset": "smoke"} if rehearse else {"preset": "paper", "device": "cuda"}
+    rig = Rig(**where)
+    found = {"preset": where["preset"], "environment": environment(rig.device, rig.stepper.bf16)}
+    found |= agreement(**where, options=NO_DROPOUT)
+    if found["gradient_cosine"] < LEAST_COSINE or found["loss_gap"] > MOST_LOSS_GAP:
+        raise RuntimeError(f"the fast path disagrees with the plain one: {found}")
+    plain, tuned = (throughput(flag, 2 if rehearse else 20, **where) for flag in (True, False))
+    return found | {
+        "plain_puzzles_a_second": plain,
+        "tuned_puzzles_a_second": tuned,
+        "ratio": tuned / plain,
+    }
+
+
+def work(out: Path, minutes: float, rehearse: bool) -> bool:
+    """Return whether the list is done. An item is done once its results are in `out`."""
+    deadline = time.monotonic() + 60 * minutes
+    if not (out / "speed.json").exists():
+        found = speed(rehearse)
+        out.mkdir(parents=True, exist_ok=True)
+        write_json(out / "speed.json", found)
+        print(found)
+    where = {"preset": "smoke"} if rehearse else {"device": "cuda"}
+    for name, entry in read_yaml(workspace.shipped("params/gpu_list.yaml")).items():
+        if (out / name / runs.METRICS).exists():
+            continue
+        print(f"--- {name}")
+        job = rpmlib.Job(**as_mapping(entry, name) | where)
+        job.minutes = (deadline - time.monotonic()) / 60
+        if not (run := job.run()).finished:
+            return False
+        (out / name).mkdir(exist_ok=True)
+        for file in (runs.SETTINGS, runs.LOG, runs.PREDICTIONS, runs.METRICS):
+            shutil.copyfile(run.folder / file, out / name / file)
+    return True
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("--minutes", type=float, default=8, help="pause after this long")
+    parser.add_argument("--rehearse", action="store_true")
+    parser.add_argument("--out", type=Path, help="outputs/reference/gpu, or outputs/rehearsal")
+    arguments = parser.parse_args()
+    out = arguments.out or workspace.root() / (
+        "outputs/rehearsal" if arguments.rehearse else "outputs/reference/gpu"
+    )
+    done = work(out, arguments.minutes, arguments.rehearse)
+    print(f"The list is {'done' if done else 'paused'}. Its results are in {workspace.shown(out)}")
+
+
+if __name__ == "__main__":
+    main()

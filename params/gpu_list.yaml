@@ -1,0 +1,10 @@
+# The runs that need a GPU, most telling first: python -m benchmarks.gpu_list
+# The gpu preset has the papers' sizes, and a shorter schedule than theirs.
+
+hcv_arr_raven_fair: {model: hcv_arr, dataset: raven_fair, preset: gpu, supervision: answers}
+vitcn_raven: {model: vitcn, dataset: raven, preset: gpu}
+vitcn_iraven: {model: vitcn, dataset: iraven, preset: gpu}
+hcv_arr_iraven: {model: hcv_arr, dataset: iraven, preset: gpu, supervision: answers}
+hcv_arr_raven: {model: hcv_arr, dataset: raven, preset: gpu, supervision: answers}
+hcv_arr_raven_contrast:
+  {model: hcv_arr, dataset: raven, preset: gpu, supervision: answers, options: {contrast: true}}

@@ -1,0 +1,52 @@
+"""Plots, tables and the inspector. Only this package needs Jupyter and seaborn."""
+
+from rpmlib.views.anatomy import cost_by_part, plot_cost
+from rpmlib.views.explore import (
+    annotated,
+    plot_attributes,
+    plot_by_dataset,
+    plot_rules,
+    rule_shares,
+    show_layouts,
+    show_rule,
+    vote_accuracy,
+)
+from rpmlib.views.inspector import Inspector
+from rpmlib.views.notebook import parameters, source
+from rpmlib.views.puzzle import show_puzzle, show_puzzles
+from rpmlib.views.results import (
+    comparison,
+    conditions,
+    describe_job,
+    plot_accuracy,
+    plot_learning,
+    published,
+    show_examples,
+)
+from rpmlib.views.style import use_style
+
+__all__ = [
+    "Inspector",
+    "annotated",
+    "comparison",
+    "conditions",
+    "cost_by_part",
+    "describe_job",
+    "parameters",
+    "plot_accuracy",
+    "plot_attributes",
+    "plot_by_dataset",
+    "plot_cost",
+    "plot_learning",
+    "plot_rules",
+    "published",
+    "rule_shares",
+    "show_examples",
+    "show_layouts",
+    "show_puzzle",
+    "show_puzzles",
+    "show_rule",
+    "source",
+    "use_style",
+    "vote_accuracy",
+]

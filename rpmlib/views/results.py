@@ -1,0 +1,178 @@
+"""Show a run: its settings, its learning curves, and its accuracy beside the published figures."""
+
+import textwrap
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from torch import nn
+
+from rpmlib import workspace
+from rpmlib.data.collection import Puzzles
+from rpmlib.puzzles.candidates import VARIANT_TITLES
+from rpmlib.puzzles.layouts import LAYOUTS
+from rpmlib.training.evaluation import score
+from rpmlib.training.hardware import device_name, uses_bf16
+from rpmlib.training.job import Job
+from rpmlib.training.runs import Run
+from rpmlib.views.puzzle import show_puzzles
+from rpmlib.views.style import BLUE, DARK, GREEN, ORANGE, mark_chance, new_figure
+
+_COLUMNS = ["all", *(layout.short for layout in LAYOUTS.values())]
+_PROTOCOLS = {
+    "HCV-ARR": "for up to 200 epochs of 42,000 puzzles",
+    "ViTCN": "on 42,000 puzzles until its validation loss stopped falling",
+}
+_SUPERVISION = {
+    "answers": "from answers alone",
+    "rules": "with each puzzle's rules as extra labels",
+}
+
+
+def describe_job(job: Job) -> str:
+    """Say in a few lines what is about to run, and where."""
+    s, counts = job.settings, job.puzzles.counts().sum()
+    origin = f"generated with seed {s.data_seed}" if s.dataset in VARIANT_TITLES else "from files"
+    precision = "bf16" if uses_bf16(s.precision, job.device) else "fp32"
+    facts = {
+        "model": f"{s.model}, preset {s.preset}, seed {s.seed}",
+        "options": ", ".join(f"{name}={value}" for name, value in s.options.items()) or "none",
+        "data": f"{job.puzzles.name} ({origin}), layouts {s.layouts}: "
+        + ", ".join(f"{count:,} {split}" for split, count in counts.items()),
+        "supervision": f"{s.supervision}: trained {_SUPERVISION[s.supervision]}",
+        "schedule": f"{job.steps:,} steps of {s.batch_size} puzzles, "
+        f"{s.optimizer} at {s.lr:g} ({s.schedule}), loss {s.loss}",
+        "device": f"{s.devices} × {s.device} ({device_name(job.device)}), {precision}",
+        "folder": workspace.shown(job.folder),
+    }
+    return "\n".join(
+        textwrap.fill(
+            text,
+            100,
+            initial_indent=f"{name:13}",
+            subsequent_indent=" " * 13,
+            break_long_words=False,
+            break_on_hyphens=False,
+        )
+        for name, text in facts.items()
+    )
+
+
+def plot_learning(run: Run) -> Figure:
+    log = run.log
+    val = log.dropna(subset="val_accuracy")
+    figure, (losses, accuracy) = new_figure(10, 3.4, 1, 2)
+    losses.plot(log["step"], log["loss"], color=BLUE, label="answers, training")
+    losses.plot(val["step"], val["val_loss"], "o-", color=ORANGE, ms=4, label="answers, validation")
+    if log["rule_loss"].notna().any():
+        losses.plot(log["step"], log["rule_loss"], ":", color=GREEN, label="rules, training")
+    losses.set(xlabel="step", ylabel="loss", ylim=(0, None))
+    accuracy.plot(log["step"], log["accuracy"], color=BLUE, label="training")
+    accuracy.plot(val["step"], val["val_accuracy"], "o-", color=ORANGE, ms=4, label="validation")
+    best = val[val["step"] == run.metrics["best_step"]]
+    accuracy.plot(
+        best["step"], best["val_accuracy"], "o", ms=11, mfc="none", color=DARK, label="weights kept"
+    )
+    mark_chance(accuracy)
+    accuracy.set(xlabel="step", ylabel="accuracy (%)")
+    losses.legend()
+    accuracy.legend(ncols=2)
+    return figure
+
+
+def published() -> pd.DataFrame:
+    """Return the published accuracies, with the table that each comes from."""
+    table = pd.read_csv(Path(__file__).with_name("published.csv"))
+    return table.fillna({"setting": ""}).rename(columns={"average": "all"})
+
+
+def papers_rows(run: Run) -> pd.DataFrame:
+    """Return the paper's row for this model and dataset or, where none matches, all its rows.
+
+    A user's own model is shown beside HCV-ARR. Files do not say which dataset they are.
+    """
+    table = published()
+    contrast = "contrast" if run.settings["options"].get("contrast") else "no contrast"
+    rows = table[(table["model"] == _paper_of(run)) & table["setting"].isin(["", contrast])]
+    same = rows[rows["dataset"] == VARIANT_TITLES.get(run.settings["dataset"])]
+    rows = same if len(same) else rows
+    labels = "published: " + rows["model"] + " on " + rows["dataset"] + " (" + rows["source"] + ")"
+    return rows.set_index(labels.rename(None))[_COLUMNS]
+
+
+def _paper_of(run: Run) -> str:
+    return "HCV-ARR" if run.is_own else run.model_title
+
+
+def comparison(*runs: Run) -> pd.DataFrame:
+    """Return the runs' test accuracy by layout, and the papers' rows beneath."""
+    ours = pd.DataFrame([run.accuracy["accuracy"].rename(f"measured: {run.title}") for run in runs])
+    table = pd.concat([ours, pd.concat(map(papers_rows, runs)).drop_duplicates()])
+    return table[list(dict.fromkeys([*_COLUMNS, *table.columns]))].round(1)
+
+
+def conditions(run: Run) -> str:
+    """Say in one sentence how this run's conditions differ from the paper's."""
+    metrics, paper = run.metrics, _paper_of(run)
+    where = " and ".join(dict.fromkeys(e["hardware"] for e in metrics["environments"]))
+    layouts = (
+        ""
+        if run.settings["layouts"] == "all"
+        else f" (layouts {', '.join(run.accuracy.index[:-1])})"
+    )
+    count, seen = metrics["train_puzzles"], metrics["puzzles_seen"]
+    return (
+        f"The paper trained a full-size {paper} from answers alone {_PROTOCOLS[paper]}, "
+        f"whereas this run trained {metrics['parameters'] / 1e6:.2g} million parameters "
+        f"{_SUPERVISION[metrics['supervision']]}, for {seen / count:.1f} epochs of {count:,} "
+        f"{run.dataset_title} puzzles{layouts}, "
+        f"in {metrics['train_seconds'] / 60:.1f} minutes on {where}."
+    )
+
+
+def plot_accuracy(run: Run) -> Figure:
+    table, theirs = run.accuracy, papers_rows(run)
+    figure, axes = new_figure(10, 3.8)
+    errors = np.abs(table[["low", "high"]].T - table["accuracy"])
+    bars = axes.bar(
+        table.index,
+        table["accuracy"],
+        0.6,
+        yerr=errors,
+        capsize=4,
+        color=BLUE,
+        error_kw={"ecolor": DARK, "linewidth": 1},
+        label="measured, with 95% interval",
+    )
+    for bar, value in zip(bars, table["accuracy"], strict=True):
+        axes.text(
+            bar.get_center()[0],
+            2,
+            f"{value:.1f}",
+            ha="center",
+            color="white" if value > 8 else DARK,
+            weight="bold",
+        )
+    if len(theirs) == 1:
+        row = theirs.iloc[0].reindex(table.index)
+        if len(table) < len(_COLUMNS):
+            row["all"] = np.nan  # the paper's is over all seven
+        axes.plot(table.index, row, "D", color=ORANGE, label=theirs.index[0])
+    mark_chance(axes)
+    axes.set(xlabel="layout", ylabel="test accuracy (%)")
+    axes.set_title(f"{run.title}: {table['count']['all']:,} test puzzles", parse_math=False)
+    axes.grid(axis="x", visible=False)
+    figure.legend(loc="outside lower center", ncols=3)
+    return figure
+
+
+def show_examples(
+    run: Run, model: nn.Module, test: Puzzles, solved: bool, count: int = 4
+) -> Figure | None:
+    """Draw some test puzzles that the run solved, or failed, from all over the test split."""
+    chosen = test[(run.predictions["correct"] == solved).to_numpy()].spread(count)
+    if not chosen:
+        print(f"This run {'solved' if solved else 'failed'} no test puzzle.")
+        return None
+    return show_puzzles(chosen, scores=[{run.model_title: own} for own in score(model, chosen)])

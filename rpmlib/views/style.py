@@ -1,0 +1,56 @@
+"""The one look of every figure."""
+
+from typing import Any
+
+import matplotlib.pyplot as plt
+import pandas as pd
+import seaborn as sns
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from rpmlib.training.evaluation import CHANCE
+
+PALETTE = sns.color_palette("colorblind").as_hex()
+BLUE, ORANGE, GREEN, RED, PURPLE = PALETTE[:5]
+GREY, DARK = "#8a8a8a", "#262626"
+MAGNITUDE, SIGNED = "mako_r", "vlag"  # colour maps
+
+
+def use_style() -> None:
+    """Set seaborn's colour-blind-safe look, for your own figures as well."""
+    details = {
+        "figure.dpi": 100,
+        "axes.spines.top": False,
+        "axes.spines.right": False,
+        "grid.color": "#e8e8e8",
+        "legend.frameon": False,
+        "font.sans-serif": ["DejaVu Sans"],
+    }
+    pd.set_option("display.max_colwidth", 100, "display.width", 160)  # a run's name is long
+    sns.set_theme("notebook", "whitegrid", "colorblind", font_scale=0.85, rc=details)
+
+
+def new_figure(
+    width: float, height: float, rows: int = 1, columns: int = 1, **more: Any
+) -> tuple[Figure, Any]:
+    """Return a figure that pyplot does not hold: a notebook shows it once, as a cell's result."""
+    figure, axes = plt.subplots(
+        rows, columns, figsize=(width, height), **{"layout": "constrained"} | more
+    )
+    plt.close(figure)
+    return figure, axes
+
+
+def mark_chance(axes: Axes) -> None:
+    axes.axhline(CHANCE, color=GREY, linestyle="--", linewidth=1, label=f"chance, {CHANCE}%")
+    axes.set_ylim(0, 103)
+
+
+def picture(axes: Axes, values: Any, title: str = "", **more: Any) -> Any:
+    """Show an array in a thin frame. By default it is a panel: 0 is black, and 255 white."""
+    shown = axes.imshow(values, **more or {"cmap": "gray", "vmin": 0, "vmax": 255})
+    axes.set(xticks=[], yticks=[])
+    axes.set_title(title, fontsize=9)
+    for spine in axes.spines.values():
+        spine.set(visible=True, color=GREY, linewidth=0.6)
+    return shown

@@ -1,0 +1,133 @@
+"""Each speed-up, held to the plain step; and several processes, held to one."""
+
+import json
+
+import pytest
+import torch
+from helpers import ROOT, python, weights
+from torch.utils._python_dispatch import TorchDispatchMode
+
+import rpmlib
+from benchmarks import gpu_list
+from benchmarks.steps import Rig
+from rpmlib.data.batches import Panels, TrainingBatches
+from rpmlib.models.registry import MODELS
+from rpmlib.training.hardware import has_bf16
+from rpmlib.training.runs import read_tensors
+
+CPU = torch.device("cpu")
+
+
+@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+def test_the_tuned_step_agrees_with_the_plain_one(model, precision):
+    if precision == "bf16" and not has_bf16(CPU):
+        pytest.skip("this processor has no bf16")
+    found = gpu_list.agreement(model=model, preset="cpu", precision=precision, batch_size=16)
+    assert found["loss_gap"] < (1e-5 if precision == "fp32" else 0.02)
+    assert found["gradient_cosine"] > (0.9999 if precision == "fp32" else 0.95)
+
+
+@pytest.mark.parametrize("optimizer", ["adam", "adamw", "muon"])
+def test_the_fused_optimiser_moves_weights_as_the_plain_one_does(optimizer):
+    moved = []
+    for plain in (True, False):
+        stepper = Rig(plain, optimizer=optimizer, weight_decay=0.1).stepper
+        for _ in range(3):
+            for parameter in stepper.objective.parameters():
+                parameter.grad = torch.empty_like(parameter).copy_(torch.randn(parameter.shape))
+            for one in stepper.optimizers:
+                one.step()
+        moved.append(stepper.objective.state_dict())
+    torch.testing.assert_close(*moved)
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_a_step_compiles_into_one_graph(model):
+    rig = Rig(model=model, supervision="rules")
+    compiled = torch.compile(rig.stepper.objective, backend="eager", fullgraph=True)
+    results = []
+    for forward in (rig.stepper.objective, compiled):
+        torch.manual_seed(0)
+        results.append(forward(*rig.batch))
+    torch.testing.assert_close(*results)
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_a_step_on_resident_data_never_waits_for_a_value(model, small):
+    class Recorder(TorchDispatchMode):
+        def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+            used.add(function.overloadpacket.__name__)
+            return function(*args, **kwargs or {})
+
+    rig, used = Rig(model=model, supervision="rules", optimizer="muon"), set()
+    panels = Panels(small, 32, CPU, resident=True)
+    batches = TrainingBatches(panels, 8, 0, swap_rows=True)
+    panels.puzzles = None
+    with Recorder():
+        rig.stepper(batches.get(1), 1e-3)
+    assert "convolution_backward" in used
+    assert not used & {"_local_scalar_dense", "is_nonzero", "nonzero", "masked_select", "equal"}
+
+
+LINEAR = """
+from torch import nn
+class Linear(nn.Module):
+    image_size = 8
+    def __init__(self):
+        super().__init__()
+        self.layer, self.unused = nn.Linear(16 * 64, 8), nn.Linear(1, 1)
+    def forward(self, panels):
+        return self.layer(1 - panels.flatten(1))
+"""
+
+
+def test_two_processes_take_the_same_steps_as_one(tmp_path):
+    (tmp_path / "linear.py").write_text(LINEAR)  # no batch norm or dropout, which differ by process
+    given = {"model": f"{tmp_path}/linear.py:Linear", "per_layout": 19}  # an odd 21 test puzzles
+    one, two = rpmlib.train(**given), rpmlib.train(**given, devices=2)
+    torch.testing.assert_close(
+        *(read_tensors(run.folder / "weights.safetensors")[0] for run in (one, two)),
+        atol=1e-4,
+        rtol=0,
+    )
+    assert two.predictions.equals(one.predictions)
+    assert two.log["loss"].tolist() == pytest.approx(one.log["loss"].tolist(), rel=1e-3)
+    assert (two.metrics["test"]["count"], two.metrics["puzzles_seen"]) == (21, 96)
+
+
+def test_torchrun_pauses_and_continues_exactly(tmp_path):
+    torchrun = [
+        "-m",
+        "torch.distributed.run",
+        "--standalone",
+        "--local-addr=127.0.0.1",
+        "--nproc-per-node=2",
+        "-m",
+        "rpmlib",
+        "train",
+    ]
+    paused = python(*torchrun, "--minutes", 1e-9)
+    assert paused.stdout.count("Paused at step 1 of 12") == 1
+    assert python(*torchrun).stdout.count("Continuing from step 1") == 1
+    (folder,) = (tmp_path / "runs").iterdir()
+    run = rpmlib.Run(folder)
+    assert weights(run) == weights(rpmlib.train(devices=2, run_dir=tmp_path / "straight"))
+    test = rpmlib.generate("iraven", 20).select(split="test")
+    assert rpmlib.evaluate(run.load_model(), test).equals(run.predictions)
+
+
+def test_the_gpu_list_rehearses_in_slices(tmp_path):
+    out = tmp_path / "results"
+    assert not gpu_list.work(out, minutes=0, rehearse=True)
+    speed = json.loads((out / "speed.json").read_text())
+    assert speed["gradient_cosine"] > 0.999
+    assert (
+        "is done"
+        in python("-m", "benchmarks.gpu_list", "--rehearse", "--out", out, cwd=ROOT).stdout
+    )
+    assert json.loads((out / "speed.json").read_text()) == speed
+    results = [rpmlib.Run(folder) for folder in out.iterdir() if folder.is_dir()]
+    assert len(results) == 6
+    assert all(run.finished and run.settings["supervision"] == "answers" for run in results)
+    assert not list(out.rglob("*.safetensors"))

@@ -1,0 +1,113 @@
+"""The notebooks under papermill, as installed, and as committed. nbval runs their defaults."""
+
+import os
+import zipfile
+
+import nbformat
+import pytest
+from helpers import ROOT, python, rewrite
+
+import rpmlib
+
+NOTEBOOKS = sorted((ROOT / "notebooks").glob("0*.ipynb"))
+
+
+def papermill(notebook, tmp_path, *arguments, cwd=ROOT, **more):
+    """Run a notebook, and return the finished process and all the text that it showed."""
+    done = python("-m", "papermill", notebook, tmp_path / "out.ipynb", *arguments, cwd=cwd, **more)
+    return done, shown_text(tmp_path / "out.ipynb")
+
+
+def shown_text(path):
+    outputs = [o for cell in nbformat.read(path, 4).cells for o in cell.get("outputs", [])]
+    return "".join(o.get("text") or o.get("data", {}).get("text/plain", "") for o in outputs)
+
+
+def test_pause_from_the_root_and_continue_from_notebooks(folder, tmp_path):
+    given = ["-p", "dataset", folder, "-p", "swap_rows", "false", "-y", "lr: 1e-3"]
+    _, text = papermill("notebooks/03_train.ipynb", tmp_path, *given, "-p", "minutes", "1e-9")
+    assert "Run the same command again" in text
+    done, text = papermill(
+        "03_train.ipynb", tmp_path, *given, "--log-output", cwd=ROOT / "notebooks"
+    )
+    assert "Continuing from step 1 " in text
+    assert "12/12 [" in done.stderr  # the progress bar reaches the terminal
+    assert "published: HCV-ARR on I-RAVEN" in text
+    (run,) = map(rpmlib.Run, (tmp_path / "runs").iterdir())
+    assert (run.finished, run.settings["lr"], run.settings["swap_rows"]) == (True, 0.001, False)
+
+
+def test_an_own_model_on_two_devices(tmp_path):
+    example = (ROOT / "docs/own-model.md").read_text().split("```python\n")[1].split("```")[0]
+    (tmp_path / "my model.py").write_text(example)
+    _, text = papermill(
+        ROOT / "notebooks/03_train.ipynb",
+        tmp_path,
+        "-p",
+        "model",
+        "my model.py:RowNet",
+        "-p",
+        "devices",
+        2,
+        cwd=tmp_path,
+    )
+    assert "2 × cpu" in text
+    assert "measured: RowNet on I-RAVEN" in text
+
+
+def test_a_misspelt_parameter_stops_the_notebook(tmp_path):
+    done, _ = papermill("notebooks/03_train.ipynb", tmp_path, "-p", "epoch", 1, check=False)
+    assert done.returncode == 1
+    assert "unknown parameter 'epoch' (did you mean epochs?)" in done.stderr
+    assert not (tmp_path / "runs").exists()
+
+
+def test_exploring_files_without_annotations(folder, tmp_path):
+    for file in folder.glob("*/*.npz"):
+        file.with_suffix(".xml").unlink()
+        rewrite(file, without=["meta_matrix"])
+    _, text = papermill("notebooks/00_explore.ipynb", tmp_path, "-p", "dataset", folder)
+    assert "I-RAVEN has no XML files" in text
+
+
+def test_the_wheel_works_away_from_the_checkout(tmp_path):
+    python("-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path, cwd=ROOT)
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        wheel.extractall(tmp_path / "site")
+    environment = {k: v for k, v in os.environ.items() if k != "RPMLIB_RUNS"} | {
+        "PYTHONPATH": str(tmp_path / "site")
+    }
+    away = {"cwd": tmp_path, "env": environment}
+    assert (
+        str(tmp_path)
+        in python("-c", "import rpmlib.workspace as w; print(w.BUNDLED)", **away).stdout
+    )
+    python("-m", "rpmlib", "train", **away)
+    assert len(list(tmp_path.glob("outputs/runs/*/metrics.json"))) == 1
+
+    python("-m", "rpmlib", "init", "mine", **away)
+    mine = tmp_path / "mine"
+    assert [path.name for path in sorted(mine.glob("notebooks/*"))] == [p.name for p in NOTEBOOKS]
+    assert rpmlib.load_model(mine / "outputs/reference/vitcn").title == "ViTCN"
+    presets = mine / "params/presets/common.yaml"
+    presets.write_text(presets.read_text().replace("steps: 12", "steps: 5"))
+    assert "overwrite" in python("-m", "rpmlib", "init", "mine", **away, check=False).stderr
+    papermill(
+        "notebooks/03_train.ipynb", tmp_path, "-p", "model", "vitcn", cwd=mine, env=environment
+    )
+    (run,) = map(rpmlib.Run, mine.glob("outputs/runs/*"))
+    assert (run.finished, run.metrics["steps"]) == (True, 5)
+
+
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.name)
+def test_notebooks_are_committed_executed_and_small(path):
+    code = [cell for cell in nbformat.read(path, 4).cells if cell.cell_type == "code"]
+    assert [cell.execution_count for cell in code] == list(range(1, len(code) + 1))
+    assert path.stat().st_size < 2_000_000
+
+
+def test_the_training_notebook_shows_the_reference_run():
+    average = rpmlib.reference_run("hcv_arr").metrics["test"]["average"]
+    assert f"Test accuracy {average:.1f}% on 14,000 puzzles" in shown_text(
+        ROOT / "notebooks/03_train.ipynb"
+    )
