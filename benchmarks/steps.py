@@ -1,6 +1,6 @@
 """Training steps: the plain one, and the one that a run takes."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import count
 from typing import Any
 
@@ -30,16 +30,20 @@ class Rig:
     def step(self) -> None:
         self.stepper(self.batch, self.settings.lr / 10)
 
-    def drawer(self) -> Callable[[], object]:
-        steps = count()
-        return lambda: self.batches.get(next(steps))
+
+def drawing_seconds(rig: Rig) -> float:
+    """Time a batch in the second epoch of a set too large for the processor's caches."""
+    settings, steps = rig.settings, count()
+    panels = Panels(rpmlib.generate("iraven", 1000), rig.batches.panels.size, rig.device)
+    batches = TrainingBatches(panels, settings.batch_size, 0, settings.swap_rows)
+    return seconds(lambda: batches.get(next(steps)), 50, 7000 // settings.batch_size)
 
 
 def cpu_step() -> Iterator[str]:
     # Plain first: the tuned step changes the allocator for the rest of the process.
     plain = seconds(Rig(plain=True, preset="cpu", device="cpu").step, 20, 3)
     rig = Rig(preset="cpu", device="cpu")
-    tuned, drawing = seconds(rig.step, 20, 3), seconds(rig.drawer(), 20, 12)
+    tuned, drawing = seconds(rig.step, 20, 3), drawing_seconds(rig)
     fp32 = seconds(Rig(preset="cpu", device="cpu", precision="fp32").step, 20, 3)
     yield f"plain {1e3 * plain:.0f} ms for {rig.settings.batch_size} puzzles"
     yield f"tuned {1e3 * tuned:.0f} ms, {plain / tuned:.2f} times plain"

@@ -103,6 +103,7 @@ def littered(folder):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(b"\0junk")
     np.savez(folder / "train_mean.npz", mean=np.zeros(3))
+    pq.write_table(pa.table({"accuracy": [0.5]}), folder / "results.parquet")
     (folder / "fuse").mkdir()
     return folder
 
@@ -301,5 +302,5 @@ def test_loading_reports_counts_and_what_it_skipped(folder, capsys):
             "Skipped 6: XML files without an npz",
             "Skipped 2: resized copies under cache/",
             "Skipped 3: files of other kinds",
-            "Skipped 2: npz and XML files that hold no puzzle",
+            "Skipped 3: data files that hold no puzzle",
         } <= set(lines)

@@ -15,7 +15,7 @@ smoke:  # seconds: shows that everything runs, and learns nothing
 cpu:  # about ten minutes on two cores
   per_layout: 10000
   supervision: rules
-  steps: 4000
+  steps: 3000
   epochs: 30  # ends a run on a small dataset sooner
   batch_size: 64
   optimizer: muon

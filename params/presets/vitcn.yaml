@@ -10,6 +10,8 @@ smoke:
     heads: 2
 
 cpu:
+  steps: 4000
+  epochs: 30
   supervision: answers
   loss: bce
   options:

@@ -17,13 +17,13 @@ from pathlib import Path
 
 import numpy as np
 from filelock import FileLock
-from joblib import Parallel, delayed
 from numpy.typing import NDArray
 from platformdirs import user_cache_path
 
 from rpmlib import workspace
 from rpmlib.data.collection import Puzzles, Store
-from rpmlib.data.reader import Item, Piece, items, read_item
+from rpmlib.data.parallel import mapped
+from rpmlib.data.reader import NO_PUZZLE, Item, Piece, items, read_item
 from rpmlib.data.records import RECORD
 from rpmlib.data.sources import find_files, is_archive
 from rpmlib.progress import progress_bar
@@ -59,7 +59,7 @@ def load(path: str | os.PathLike[str], quiet: bool = False) -> Puzzles:
             shutil.rmtree(shelf, ignore_errors=True)  # of files since changed, or half built
             (draft := shelf / "draft").mkdir(parents=True)
             try:
-                _build(root, draft, loose or None, workers=-1 if size >= _WORTH_PROCESSES else 1)
+                _build(root, draft, loose or None, parallel=size >= _WORTH_PROCESSES)
                 draft.rename(entry)
             except ValueError as error:
                 raise ValueError(f"cannot load {path}: {error}") from error
@@ -75,20 +75,20 @@ def load(path: str | os.PathLike[str], quiet: bool = False) -> Puzzles:
     return puzzles
 
 
-def _build(root: Path, draft: Path, total: int | None, workers: int) -> None:
+def _build(root: Path, draft: Path, total: int | None, parallel: bool) -> None:
     in_archives: Counter[str] = Counter()
     skipped: Counter[str] = Counter()
-    jobs = map(delayed(_read_items), _chunks(items(find_files(root, Counter()), in_archives)))
+    jobs = _chunks(items(find_files(root, Counter()), in_archives))
     piece_type = np.dtype([("key", "<u8"), ("record", RECORD)])
     with (
         (draft / "pieces.bin").open("w+b") as pieces,
         (draft / "blob.bin").open("w+b") as blob,
         progress_bar("converting, once", total, "files") as bar,
     ):
-        for chunk in Parallel(workers, return_as="generator", batch_size=1)(jobs):
+        for chunk in mapped(_read_items, jobs, parallel):
             for piece in chunk:
                 if piece is None:
-                    skipped["npz and XML files that hold no puzzle"] += 1
+                    skipped[NO_PUZZLE] += 1
                     continue
                 record = np.frombuffer(bytearray(piece.record), RECORD)
                 record[["start", "name_length", "pixels_length"]] = (
@@ -120,13 +120,13 @@ def _build(root: Path, draft: Path, total: int | None, workers: int) -> None:
     (draft / "skipped.json").write_text(json.dumps(skipped + in_archives))
 
 
-def _chunks(stream: Iterable[Item]) -> Iterator[list[Item]]:
+def _chunks(stream: Iterable[Item]) -> Iterator[tuple[Item, ...]]:
     rest = iter(stream)
-    while chunk := list(islice(rest, _CHUNK)):
+    while chunk := tuple(islice(rest, _CHUNK)):
         yield chunk
 
 
-def _read_items(chunk: list[Item]) -> list[Piece | None]:
+def _read_items(*chunk: Item) -> list[Piece | None]:
     return [read_item(item) for item in chunk]
 
 

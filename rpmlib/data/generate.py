@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from numbers import Integral
 
 import numpy as np
-from joblib import Parallel, delayed
 
 from rpmlib.data.collection import Puzzles, Store
+from rpmlib.data.parallel import mapped
 from rpmlib.data.records import RECORD, as_record, hash_fields, symbol_fields
 from rpmlib.progress import progress_bar
 from rpmlib.puzzles.candidates import VARIANT_TITLES
@@ -46,15 +46,13 @@ def generate(
 
     records = np.empty(len(names) * per_layout, RECORD)
     jobs = (
-        delayed(_records)(dataset, name, range(per_layout)[i : i + _CHUNK], int(seed))
+        (dataset, name, range(per_layout)[i : i + _CHUNK], int(seed))
         for name in names
         for i in range(0, per_layout, _CHUNK)
     )
     done = 0
     with progress_bar("generating", len(records), "puzzles") as bar:
-        for chunk in Parallel(-1 if len(records) >= _WORTH_PROCESSES else 1, return_as="generator")(
-            jobs
-        ):
+        for chunk in mapped(_records, jobs, len(records) >= _WORTH_PROCESSES):
             count = len(chunk) // RECORD.itemsize
             records[done : done + count] = np.frombuffer(chunk, RECORD)
             done += count

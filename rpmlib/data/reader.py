@@ -20,6 +20,8 @@ from rpmlib.puzzles.layouts import LAYOUT_NAMES, LAYOUTS
 MAX_BYTES = {".npz": 16 << 20, ".xml": 2 << 20}  # real files have at most 3.3 MB and 0.2 MB
 # A file with such a name must be a puzzle. Any other is one only if it reads as one.
 _PUZZLE_NAME = re.compile(r"RAVEN_\d.*|PGM_.*_\d+|.*\d_(train|val|test)", re.I)
+NO_PUZZLE = "data files that hold no puzzle"
+_NO_SPLIT = "its name should give one split: train, val or test"
 _SPLIT_WORDS = {"train": 0, "val": 1, "valid": 1, "validation": 1, "test": 2}
 
 
@@ -43,37 +45,42 @@ def items(files: Iterable[tuple[str, Path]], skipped: Counter[str]) -> Iterator[
     for name, path in files:
         if _suffix(name) == ".parquet":
             yield from _parquet_items(
-                f"{path.parent.name}/{name}" if "/" not in name else name, path
+                f"{path.parent.name}/{name}" if "/" not in name else name, path, skipped
             )
         elif not is_archive(path):
             yield Item(name, path)
         else:
             try:
                 for member, stream in archive_members(path, skipped):
-                    yield from _member_items(f"{name}/{member}", stream)
+                    yield from _member_items(f"{name}/{member}", stream, skipped)
             except ARCHIVE_DAMAGE as error:
                 raise ValueError(
                     f"{name}: the archive is truncated, damaged or unreadable ({error})"
                 ) from error
 
 
-def _member_items(name: str, stream: IO[bytes]) -> Iterator[Item]:
+def _member_items(name: str, stream: IO[bytes], skipped: Counter[str]) -> Iterator[Item]:
     if _suffix(name) == ".parquet":  # read from its end, which a compressed stream cannot be
         with tempfile.TemporaryFile() as copy:
             shutil.copyfileobj(stream, copy)
-            yield from _parquet_items(name, copy)
+            yield from _parquet_items(name, copy, skipped)
     else:
         yield Item(name, stream.read(MAX_BYTES[_suffix(name)] + 1))
 
 
-def _parquet_items(name: str, source: Path | IO[bytes]) -> Iterator[Item]:
+def _parquet_items(name: str, source: Path | IO[bytes], skipped: Counter[str]) -> Iterator[Item]:
     """Present each row as the two files that it was made from."""
     path = PurePosixPath(name)
     # One of the two published forms is <split>/0000.parquet: only there may a folder name a split.
-    try:
-        split = SPLITS[_split_of(path.parent.name if path.stem.isdecimal() else path.stem)]
-    except ValueError as error:
-        raise ValueError(f"{name}: {error}") from None
+    splits = _splits_in(path.parent.name if path.stem.isdecimal() else path.stem)
+    if len(splits) != 1:
+        try:
+            next(parquet_rows(name, source), None)
+        except ValueError:  # some other table
+            skipped[NO_PUZZLE] += 1
+            return
+        raise ValueError(f"{name}: {_NO_SPLIT}")
+    split = SPLITS[splits[0]]
     for row in parquet_rows(name, source):
         if not isinstance(row["id"], int) or row["id"] < 0:
             raise ValueError(f"{name}: a row's id is {row['id']!r}; expected the puzzle's number")
@@ -120,9 +127,11 @@ def _picture_fields(item: Item, arrays: npz_format.Arrays) -> tuple[dict[str, An
     by_folder = next((part for part in reversed(folders) if part in LAYOUTS), "unknown")
     if not (numbers := re.findall(r"\d+", path.stem)) or len(numbers[0]) > 18:
         raise ValueError("its name should give the puzzle's number, as in RAVEN_17_val.npz")
+    if len(splits := _splits_in(path.stem)) != 1:
+        raise ValueError(_NO_SPLIT)
     fields = {
         "layout": LAYOUT_NAMES.index("pgm" if pgm else layout or by_folder),
-        "split": _split_of(path.stem),
+        "split": splits[0],
         "number": int(numbers[0]),
         "target": npz_format.target_of(arrays),
         "rules": npz_format.rule_classes_of({} if pgm else arrays),
@@ -135,14 +144,9 @@ def _suffix(name: str) -> str:
     return PurePosixPath(name).suffix.lower()
 
 
-def _split_of(stem: str) -> int:
+def _splits_in(stem: str) -> list[int]:
     words = re.findall("[a-z]+", stem.lower())
-    splits = {_SPLIT_WORDS[word] for word in words if word in _SPLIT_WORDS}
-    if len(splits) != 1:
-        raise ValueError(
-            "its name should give one split (train, val or test), as in RAVEN_17_val.npz"
-        )
-    return splits.pop()
+    return sorted({_SPLIT_WORDS[word] for word in words if word in _SPLIT_WORDS})
 
 
 def _bytes_of(item: Item) -> bytes:

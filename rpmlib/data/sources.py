@@ -16,6 +16,7 @@ _DATA = (".npz", ".xml", ".parquet")
 _ARCHIVES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.xz", ".txz", ".tar.bz2", ".tbz2")
 _SYSTEM = re.compile(r"(^|/)(\.[^./][^/]*|__MACOSX|@eaDir|\$RECYCLE\.BIN|lost\+found)(/|$)")
 _RESIZED = re.compile(r"(^|/)cache/([^/]+/)?(train|val|test)_\d+(/|$)")
+_NUMBERED = re.compile(r"\d.*\.(npz|parquet)$", re.I)  # as puzzles are, and side files seldom
 _LABELS = re.compile(r"_rule_comp\d+\.npz$")
 
 
@@ -53,7 +54,7 @@ def find_files(root: Path, skipped: Counter[str]) -> Iterator[tuple[str, Path]]:
         elif why := reason_to_skip(name):
             skipped[why] += 1
         else:
-            unpacked |= not name.lower().endswith(".xml")
+            unpacked |= bool(_NUMBERED.search(path.name))
             yield name, path
     if not unpacked:
         yield from archives
