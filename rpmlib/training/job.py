@@ -102,7 +102,7 @@ class Job:
             claimed(self.folder, self.record) if members.rank == 0 else nullcontext(),
         ):
             # Asked again under the lock: another process may have finished it meanwhile.
-            if not members.decide(members.rank == 0 and int(Run(self.folder).finished)):
+            if not members.decide(members.rank == 0 and Run(self.folder).finished):
                 loop = Loop(self.settings, self.puzzles, self.folder, self.device, members)
                 verb = (
                     f"Continuing from step {loop.progress.step:,}"

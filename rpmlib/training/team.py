@@ -32,7 +32,7 @@ class Team:
     def decide(self, choice: int) -> int:
         """Return the leader's choice. It travels between the hosts, so no GPU waits for it."""
         if self.size > 1:
-            dist.broadcast(shared := torch.tensor(choice), src=0)
+            dist.broadcast(shared := torch.tensor(choice, dtype=torch.long), src=0)
             return int(shared)
         return choice
 

@@ -44,14 +44,14 @@ def diagram(
         )
         frames[name] = text.get_bbox_patch()
     for a, b in arrows:
-        look = {
+        arrow = {
             "arrowstyle": "-|>",
             "color": DARK,
             "linewidth": 0.9,
             "patchA": frames[a],
             "patchB": frames[b],
         }
-        axes.annotate("", boxes[b][:2], boxes[a][:2], arrowprops=look)
+        axes.annotate("", boxes[b][:2], boxes[a][:2], arrowprops=arrow)
     return figure
 
 

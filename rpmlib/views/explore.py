@@ -1,6 +1,6 @@
 """Pictures and tables of a dataset as a whole."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import pandas as pd
 import seaborn as sns
@@ -18,7 +18,7 @@ from rpmlib.views.style import BLUE, MAGNITUDE, mark_chance, new_figure, picture
 
 def annotated(puzzles: Puzzles) -> Puzzles:
     """Keep the puzzles whose entities are known: generated ones, and files with XML."""
-    return puzzles[puzzles.column("entities").any(axis=(1, 2))]
+    return puzzles[puzzles.column("entities")[:, 0, 0] != 0]
 
 
 def show_layouts(puzzles: Puzzles) -> Figure:
@@ -68,7 +68,7 @@ def plot_attributes(puzzles: Puzzles) -> Figure:
     ]
     levels = {look: [level for group in groups for level in getattr(group, look)] for look in LOOKS}
     levels["Number"] = [len(group.Position) for group in groups]
-    ticks = {
+    ticks: dict[str, Mapping[int, object]] = {
         "Type": TYPE_NAMES,
         "Size": dict(enumerate(SIZES)),
         "Color": {level: level for level in range(len(GREYS))},

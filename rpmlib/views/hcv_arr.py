@@ -152,7 +152,7 @@ def plot_q(trained: Any, start: Any, weights: list[Tensor]) -> Figure:
 
 
 def cost(model: Any) -> pd.DataFrame:
-    parts = {}
+    parts: dict[str, list[str]] = {}
     for i, reasoner in enumerate(model.reasoners):
         own = f"reasoners.{i}"
         directions = [f"{own}.lines.directions.{d}" for d in range(len(reasoner.lines.directions))]

@@ -51,6 +51,7 @@ class Inspector(widgets.VBox):  # type: ignore[misc]
         )
         self._busy = False
         self.puzzle: Puzzle | None = None
+        self._guess: int | None = None
 
         names = list(self._solvers)
         has_test = puzzles is None or bool(puzzles.select(split="test"))

@@ -111,7 +111,12 @@ def draw_puzzle(
     font_size = max(7.5, 1.1 * inches)
 
     def write(x: float, y: float, text: str, **more: Any) -> None:
-        defaults = {"color": DARK, "fontsize": font_size, "va": "center", "parse_math": False}
+        defaults: dict[str, Any] = {
+            "color": DARK,
+            "fontsize": font_size,
+            "va": "center",
+            "parse_math": False,
+        }
         axes.text(x, y, text, **defaults | more)
 
     def frame(x: int, y: int, color: str = GREY, width: float = 0.8) -> None:

@@ -34,9 +34,8 @@ def new_figure(
     width: float, height: float, rows: int = 1, columns: int = 1, **more: Any
 ) -> tuple[Figure, Any]:
     """Return a figure that pyplot does not hold: a notebook shows it once, as a cell's result."""
-    figure, axes = plt.subplots(
-        rows, columns, figsize=(width, height), **{"layout": "constrained"} | more
-    )
+    more.setdefault("layout", "constrained")
+    figure, axes = plt.subplots(rows, columns, figsize=(width, height), **more)
     plt.close(figure)
     return figure, axes
 

@@ -129,8 +129,9 @@ def show_contrast(model: Any, puzzles: Puzzles) -> Figure:
         picture(axes[0, k], puzzle.images[8 + k], f"{k} ✓ answer" if k == puzzle.target else str(k))
     for row, (name, maps) in zip(axes[1:], sides.items(), strict=True):
         lengths = maps[0].norm(dim=-1)
+        low, high = map(float, lengths.aminmax())
         for one, length in zip(row, lengths, strict=True):
-            shown = picture(one, length, cmap=MAGNITUDE, vmin=0, vmax=float(lengths.max()))
+            shown = picture(one, length, cmap=MAGNITUDE, vmin=low, vmax=high)
         row[0].set_ylabel(name)
         figure.colorbar(shown, ax=row, shrink=0.9, aspect=8, pad=0.01)
     return figure
@@ -141,7 +142,7 @@ def plot_losses(losses: pd.DataFrame) -> Figure:
     figure, axes = new_figure(6.5, 3)
     for (name, values), color, style in zip(losses.items(), (BLUE, RED), ("-", "--"), strict=True):
         axes.plot(losses.index, values, style, color=color, label=name)
-    axes.set(xlabel=losses.index.name, ylabel="loss", ylim=(0, None))
+    axes.set(xlabel=losses.index.name, ylabel="loss")
     axes.legend()
     return figure
 
