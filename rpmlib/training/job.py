@@ -52,7 +52,7 @@ class Job:
 
         self.puzzles = open_dataset(
             settings.dataset,
-            settings.per_layout or 0,
+            settings.per_layout or 10_000,
             settings.data_seed,
             settings.layouts,
             not team.is_leader(),

@@ -64,8 +64,7 @@ class _TextLoader(yaml.BaseLoader):
         keys = [key.value for key, _ in node.value]
         if len(mapping) < len(keys):
             raise yaml.YAMLError(f"{max(keys, key=keys.count)!r} is given twice")
-        merged = mapping.pop("<<", {})
-        return merged | mapping if isinstance(merged, dict) else {"<<": merged} | mapping
+        return mapping
 
 
 def as_mapping(value: Any, what: str) -> dict[str, Any]:
