@@ -136,11 +136,14 @@ def test_truncated_archives(folder, kind, share):
         rpmlib.load(path)
 
 
-def test_a_tar_cut_between_two_files(folder):
+@pytest.mark.parametrize("cut_off", [True, False])
+def test_a_tar_cut_or_damaged_between_two_files(folder, cut_off):
     path = shutil.make_archive(folder.parent / "set", "tar", folder)
     with tarfile.open(path) as tar:
         cut = tar.getmembers()[30].offset
-    os.truncate(path, cut)
+    with open(path, "r+b") as stream:
+        stream.seek(cut)
+        stream.truncate() if cut_off else stream.write(b"damage")
     with pytest.raises(ValueError, match="truncated"):
         rpmlib.load(path)
 

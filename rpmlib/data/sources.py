@@ -10,7 +10,7 @@ import zlib
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, Any, Self
+from typing import IO
 
 _DATA = (".npz", ".xml", ".parquet")
 _ARCHIVES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.xz", ".txz", ".tar.bz2", ".tbz2")
@@ -120,24 +120,15 @@ def _zip_members(path: Path) -> Iterator[tuple[str, IO[bytes] | None]]:
                     yield member.filename, stream
 
 
-class _WholeHeader(tarfile.TarInfo):
-    """Left to itself, tarfile takes a missing or damaged header for the end of the archive."""
-
-    @classmethod
-    def frombuf(cls, buf: Any, encoding: str, errors: str) -> Self:
-        try:
-            return super().frombuf(buf, encoding, errors)
-        except tarfile.HeaderError as error:
-            if buf == bytes(tarfile.BLOCKSIZE):  # the true end
-                raise
-            raise tarfile.ReadError(str(error)) from error
-
-
 def _tar_members(path: Path) -> Iterator[tuple[str, IO[bytes] | None]]:
-    with tarfile.open(path, tarinfo=_WholeHeader) as archive:
+    with tarfile.open(path) as archive:
         while member := archive.next():
             if not member.isdir():
                 yield member.name, archive.extractfile(member) if member.isfile() else None
             archive.members.clear()  # type: ignore[attr-defined]  # or it keeps every header
-        while archive.fileobj.read(1 << 20):  # the compression's checksum comes last
-            pass
+        # tarfile takes a missing or damaged header for the end. The true end is a whole block and
+        # then only zeros, and reading them also brings up the compression's checksum.
+        whole = archive.fileobj.tell() == archive.offset + tarfile.BLOCKSIZE
+        rest = iter(lambda: archive.fileobj.read(1 << 20), b"")
+        if not whole or any(chunk.strip(b"\0") for chunk in rest):
+            raise tarfile.ReadError("a header is missing or damaged")
