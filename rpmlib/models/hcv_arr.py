@@ -167,12 +167,10 @@ class LineEncoder(nn.Module):
                 *[ResidualBlock(width, width, kernel=kernel) for _ in range(2)],
             )
         self.directions = nn.ModuleList(
-            nn.Sequential(
-                Conv(width, width, kernel),
-                nn.BatchNorm2d(width, bias=False),
-            )
-            for _ in range(1 + config.columns)
+            conv_bn(width, width, kernel, relu=False) for _ in range(1 + config.columns)
         )
+        for direction in self.directions:
+            direction.get_submodule("1").register_parameter("bias", None)  # BN without shift
 
     def forward(self, maps_BPHWC: Tensor) -> list[Tensor]:
         """Return (B, L, H, W, C) for the rows and, if asked for, for the columns."""
