@@ -77,7 +77,7 @@ def test_the_puzzle_and_the_scores_change(lab):
         ).click()
 
         inspector = page.locator(".rpm-inspector")
-        image, message = inspector.locator("img"), inspector.locator(".widget-html-content")
+        image, message = inspector.locator("img"), inspector.locator(".widget-html-content").last
         expect(message).to_contain_text("picks")
         first_source, first_scores, first_picture = (
             image.get_attribute("src"),

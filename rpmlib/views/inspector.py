@@ -25,6 +25,14 @@ RunLike = Run | str | PathLike[str]
 
 PER_LAYOUT = 200  # of the generated datasets on offer
 _SEARCH_BATCH = 16
+# In a saved notebook, say once that the controls are dead, where Jupyter would mark each in red.
+_STYLE = """<style>
+.rpm-inspector .jupyter-widgets-disconnected::before { display: none; }
+.rpm-inspector.jupyter-widgets-disconnected::before {
+  content: "A saved view: run this cell to use the controls.";
+  font: italic 1em var(--jp-ui-font-family); color: grey; padding: 4px; align-self: flex-start;
+}
+</style>"""
 
 
 class Inspector(widgets.VBox):  # type: ignore[misc]
@@ -94,6 +102,7 @@ class Inspector(widgets.VBox):  # type: ignore[misc]
         ]
         super().__init__(
             [
+                widgets.HTML(_STYLE, layout={"display": "none"}),
                 *(widgets.HBox(row, layout={"flex_flow": "row wrap"}) for row in rows),
                 self.image,
                 self.message,

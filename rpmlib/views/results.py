@@ -108,8 +108,8 @@ def _paper_of(run: Run) -> str:
 def comparison(*runs: Run) -> pd.DataFrame:
     """Return the runs' test accuracy by layout, and the papers' rows beneath."""
     ours = pd.DataFrame([run.accuracy["accuracy"].rename(f"measured: {run.title}") for run in runs])
-    table = pd.concat([ours, pd.concat(map(papers_rows, runs)).drop_duplicates()])
-    return table[list(dict.fromkeys([*_COLUMNS, *table.columns]))].round(1)
+    table = pd.concat([ours.round(1), pd.concat(map(papers_rows, runs)).drop_duplicates()])
+    return table[list(dict.fromkeys([*_COLUMNS, *table.columns]))]
 
 
 def conditions(run: Run) -> str:
@@ -145,7 +145,7 @@ def plot_accuracy(run: Run) -> Figure:
         error_kw={"ecolor": DARK, "linewidth": 1},
         label="measured, with 95% interval",
     )
-    for bar, value in zip(bars, table["accuracy"], strict=True):
+    for bar, value in zip(bars, table["accuracy"].round(1), strict=True):
         axes.text(
             bar.get_center()[0],
             2,
