@@ -99,6 +99,16 @@ def test_the_wheel_works_away_from_the_checkout(tmp_path):
     assert (run.finished, run.metrics["steps"]) == (True, 5)
 
 
+@pytest.mark.skipif(not (ROOT / ".git").exists(), reason="this is no git checkout")
+def test_an_install_from_a_git_url_trains_and_records_its_commit(tmp_path):
+    offline = ["--no-deps", "--no-index", "--no-build-isolation"]
+    python("-m", "pip", "install", *offline, "--target", tmp_path / "site", f"git+{ROOT.as_uri()}")
+    environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
+    python("-m", "rpmlib", "train", "--run_dir", "run", cwd=tmp_path, env=environment)
+    commit = python("rev-parse", "HEAD", executable="git", cwd=ROOT).stdout.strip()
+    assert rpmlib.Run(tmp_path / "run").metrics["environments"][0]["commit"] == commit
+
+
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.name)
 def test_notebooks_are_committed_executed_and_small(path):
     code = [cell for cell in nbformat.read(path, 4).cells if cell.cell_type == "code"]

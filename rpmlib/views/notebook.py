@@ -3,7 +3,7 @@
 import ast
 import inspect
 import textwrap
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from IPython.display import HTML
@@ -16,16 +16,15 @@ from rpmlib.training.values import check_names
 _OURS, _PAPERMILLS = "# Settings", "# Parameters\n"
 
 
-def parameters(namespace: Mapping[str, Any], known: Iterable[str]) -> dict[str, Any]:
+def parameters(namespace: Mapping[str, Any], known: Sequence[str]) -> dict[str, Any]:
     """Return what the latest "# Settings" cell set, with papermill's overrides. Pass `globals()`.
 
     An unknown name stops the notebook. papermill would only warn, and run with the default.
     """
     cells = namespace["In"]
     starts = [i for i, cell in enumerate(cells) if cell.startswith(_OURS)]
-    if not starts:
-        raise ValueError(f"first run the cell that starts with {_OURS!r}")
-    sources = [cells[starts[-1]], *(c for c in cells[starts[-1] :] if c.startswith(_PAPERMILLS))]
+    later = cells[starts[-1] if starts else 0 :]
+    sources = [cell for cell in later if cell.startswith((_OURS, _PAPERMILLS))]
     names = [
         target.id
         for statement in ast.parse("\n".join(sources)).body
@@ -34,6 +33,8 @@ def parameters(namespace: Mapping[str, Any], known: Iterable[str]) -> dict[str, 
         if isinstance(target, ast.Name)
     ]
     check_names(names, known, "parameter")
+    if not starts:  # nbval keeps no history
+        names = [name for name in known if name in namespace]
     return {name: namespace[name] for name in names}
 
 
