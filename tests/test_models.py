@@ -12,7 +12,13 @@ from rpmlib.training.evaluation import model_input
 CASES = [
     *[(name, preset, {}) for name in MODELS for preset in ("smoke", "cpu")],
     ("hcv_arr", "smoke", {"contrast": True}),
+    *[("hcv_arr", "smoke", {"encoder": name}) for name in ("conv", "vit")],
+    *[("hcv_arr", "smoke", {"reasoner": name}) for name in ("scalar", "dist3", "mean")],
+    ("hcv_arr", "smoke", {"stages": 1}),
     ("vitcn", "smoke", {"sample": True}),
+    ("vitcn", "smoke", {"contrast": False}),
+    ("vitcn", "smoke", {"inference": False}),
+    ("vitcn", "smoke", {"encoder": "conv"}),
 ]
 
 
@@ -30,11 +36,12 @@ def same(a, b):
     torch.testing.assert_close(a, b, rtol=0, atol=1e-11)
 
 
-@pytest.mark.parametrize("name", MODELS)
-@pytest.mark.parametrize("preset", ["smoke", "cpu", "gpu", "paper"])
-def test_every_parameter_gets_a_gradient(name, preset, small):
+@pytest.mark.parametrize(
+    "case", [*CASES, *[(name, preset) for name in MODELS for preset in ("gpu", "paper")]], ids=str
+)
+def test_every_parameter_gets_a_gradient(case, small):
     torch.manual_seed(0)
-    model = rpmlib.build_model(name, preset)
+    model = rpmlib.build_model(*case)
     scores = model(model_input(model, small[[0, 15]]))
     assert scores.shape == (2, 8)
     F.binary_cross_entropy_with_logits(scores, torch.eye(8)[:2]).backward()
@@ -78,6 +85,9 @@ def test_features_and_attention(model):
     scores, features = model.scores_and_features(panels)
     same(scores, model(panels))
     assert features.shape == (2, 8, model.feature_size)
+    if not getattr(model, "attention_map", None):
+        assert not any(isinstance(layer, blocks.Attention) for layer in model.modules())
+        return
     maps = model.attention_map(panels)
     assert maps.shape[:2] == (2, 16)
     assert maps.std(dim=(2, 3)).min() > 0

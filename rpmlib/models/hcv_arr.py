@@ -35,6 +35,7 @@ from rpmlib.models.blocks import (
     recorded_attention,
     ten_lines,
 )
+from rpmlib.models.relations import RELATIONS
 
 Rate = Annotated[float, Field(ge=0, lt=1)]
 Widths = Annotated[tuple[Annotated[int, Field(ge=2)], ...], Field(min_length=1)]
@@ -58,8 +59,14 @@ class HcvArrConfig:
     dropout: Rate = 0.5
     channel_dropout: Rate = 0.1
     drop_path: Rate = 0.5
+    # The ablations: Table 1, then Table 2.
+    encoder: Literal["both", "conv", "vit"] = "both"
+    reasoner: Literal["arr", "scalar", "dist3", "redrawn", "mean"] = "arr"
+    stages: PositiveInt | None = None  # keep only the first so many
 
     def __post_init__(self) -> None:
+        if self.stages and self.stages > len(self.widths):
+            raise ValueError(f"stages {self.stages} is more than there are widths, {self.widths}")
         if self.image_size % (cell := self.patch * 2 ** (len(self.widths) - 1)):
             raise ValueError(
                 f"image_size {self.image_size} is no multiple of {cell}, the last stage's cell"
@@ -75,7 +82,8 @@ class HcvArrConfig:
 
     @property
     def sides(self) -> list[int]:
-        return [self.image_size // self.patch // 2**i for i in range(len(self.widths))]
+        stages = range(self.stages or len(self.widths))
+        return [self.image_size // self.patch // 2**i for i in stages]
 
 
 class WindowBlock(nn.Module):
@@ -126,7 +134,7 @@ class ConViTStage(nn.Module):
         second_kernel = 3
         if config.sides[stage] == 1:  # wider kernels would see only padding
             kernel, second_kernel = 2, 1
-        self.convolutions = nn.Sequential(
+        convolutions = nn.Sequential(
             conv_bn(before, width // 2, kernel, strides[0]),
             nn.Dropout2d(config.channel_dropout),
             conv_bn(width // 2, width, second_kernel, strides[1]),
@@ -141,12 +149,14 @@ class ConViTStage(nn.Module):
             else TransformerBlock(width, None, config.mlp_ratio, rate)
             for i, rate in enumerate(own_rates)
         ]
-        self.transformer = nn.Sequential(
+        transformer = nn.Sequential(
             Rearrange("n (h i) (w j) c -> n h w (i j c)", i=p, j=p),  # split or merge patches
             nn.Linear(p * p * before, width),
             nn.LayerNorm(width),
             *blocks,
         )
+        self.convolutions = nn.Identity() if config.encoder == "vit" else convolutions
+        self.transformer = nn.Identity() if config.encoder == "conv" else transformer
 
     def forward(self, conv_NCHW: Tensor, tokens_NCHW: Tensor) -> tuple[Tensor, Tensor]:
         tokens_NHWC = self.transformer(tokens_NCHW.permute(0, 2, 3, 1))  # equation 4
@@ -182,24 +192,6 @@ class LineEncoder(nn.Module):
         return found
 
 
-class ARR(nn.Module):
-    """The attention-based relational reasoner: equations 7 and 8."""
-
-    def __init__(self, side: int, width: int) -> None:
-        super().__init__()
-        self.q = nn.Parameter(torch.randn(side, side, width))
-
-    def mix(self, a: Tensor, b: Tensor) -> Tensor:
-        # Equation 7 is a softmax of two, which is a sigmoid of their difference: no overflow.
-        return b + torch.sigmoid(self.q.to(a.dtype) * (a - b)) * (a - b)
-
-    def forward(self, lines_BLHWC: Tensor) -> Tensor:
-        """Return (B, K, H, W, 3C): the mixes of lines 1 and 2, 1 and 3, and 2 and 3."""
-        first, second, thirds = lines_BLHWC.split([1, 1, 8], dim=1)
-        given = self.mix(first, second).expand_as(thirds)  # once for all candidates
-        return torch.cat([given, self.mix(first, thirds), self.mix(second, thirds)], dim=-1)
-
-
 class Reasoner(nn.Module):
     """From one stage's maps of the 16 panels to features of the 8 completed matrices."""
 
@@ -209,8 +201,8 @@ class Reasoner(nn.Module):
         deep = stage >= 2  # the map is small by now: 1x1 kernels and no strides
         self.contrast = config.contrast
         self.lines = LineEncoder(config, width, kernel=1 if deep else 3)
-        self.arr = ARR(side, width)
-        self.fuse = nn.Linear(3 * width, width)  # a 1x1 convolution
+        self.arr = RELATIONS[config.reasoner](side, width)
+        self.fuse = nn.Linear(self.arr.maps * width, width)  # a 1x1 convolution
         pool = Reduce("n c h w -> n c", "mean")
         blocks: list[nn.Module]
         if config.readout == "flat":
@@ -248,7 +240,9 @@ class HcvArr(nn.Module):
         self.image_size = config.image_size
         self.feature_size = config.hidden[-1]
         self.compares_candidates = config.contrast
-        stages = range(len(config.widths))
+        if config.encoder == "conv":
+            self.attention_map = None  # type: ignore[assignment]
+        stages = range(len(config.sides))
         self.stages = nn.ModuleList(ConViTStage(config, stage) for stage in stages)
         self.reasoners = nn.ModuleList(Reasoner(config, stage) for stage in stages)
         layers: list[nn.Module] = []
@@ -269,10 +263,14 @@ class HcvArr(nn.Module):
 
     def encode(self, panels_BPSS: Tensor) -> list[Tensor]:
         """Equation 5: return each stage's (B, P, H, W, C) maps, the sum of its branches."""
-        return [
-            rearrange(conv + tokens.to(conv.dtype), "(b p) c h w -> b p h w c", p=16)
-            for conv, tokens in self.branches(panels_BPSS)
-        ]
+        found = []
+        for conv, tokens in self.branches(panels_BPSS):
+            if self.config.encoder == "both":
+                maps = conv + tokens.to(conv.dtype)
+            else:
+                maps = conv if self.config.encoder == "conv" else tokens
+            found.append(rearrange(maps, "(b p) c h w -> b p h w c", p=16))
+        return found
 
     def scores_and_features(self, panels_BPSS: Tensor) -> tuple[Tensor, Tensor]:
         """Equation 9: return (B, K) scores, and the (B, K, D) last hidden layer."""

@@ -12,11 +12,11 @@ Axes: B puzzles, P 16 panels, K 8 candidates, N = B * P, C channels, H and W map
 S panel side, T tokens, D features, A latent attributes, R latent rules.
 """
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 import torch
 import torch.nn.functional as F
-from einops import rearrange, repeat
+from einops import rearrange
 from einops.layers.torch import Rearrange, Reduce
 from pydantic import Field, PositiveInt
 from pydantic.dataclasses import dataclass
@@ -47,8 +47,14 @@ class VitcnConfig:
     rules: Annotated[int, Field(ge=2)] = 6
     sample: bool = False  # in training, draw one rule an attribute (Gumbel) in place of the softmax
     residual: bool = True  # residual blocks after each contrast, or single convolutions
+    # The ablations.
+    contrast: bool = True  # without it, h sees a candidate's own map in place of the sum of all
+    inference: bool = True
+    encoder: Literal["vit", "conv"] = "vit"
 
     def __post_init__(self) -> None:
+        if self.encoder == "conv" and self.patch % 2:
+            raise ValueError(f"patch {self.patch} is odd, and the conv encoder halves it")
         if self.image_size % self.patch:
             raise ValueError(f"patch {self.patch} does not divide image_size {self.image_size}")
         if self.kernel % 2 == 0:
@@ -82,6 +88,21 @@ class ViT(nn.Module):
         return rearrange(
             self.norm(tokens_NTC[:, 1:]), "(b p) (h w) c -> b p h w c", p=16, h=self.side
         )
+
+
+class ConvStem(nn.Sequential):
+    """In place of the ViT: two convolutions that arrive at the same grid and width."""
+
+    def __init__(self, config: VitcnConfig) -> None:
+        p, half = config.patch, (config.width + 1) // 2
+        super().__init__(
+            conv_bn(1, half, max(7, p - 1), p // 2),
+            conv_bn(half, config.width, stride=2),
+            Rearrange("(b p) c h w -> b p h w c", p=16),
+        )
+
+    def forward(self, panels_BPSS: Tensor) -> Tensor:
+        return super().forward(as_ink(panels_BPSS))
 
 
 class LineSums(nn.Module):
@@ -134,20 +155,23 @@ class Contrast(nn.Module):
 
     def __init__(self, config: VitcnConfig, width: int) -> None:
         super().__init__()
-        self.condition = mlp(config.width, config.width, config.width)
-        self.h = conv_bn(width + config.width, width, config.kernel, relu=False)
+        self.across = config.contrast
+        if config.inference:
+            self.condition = mlp(config.width, config.width, config.width)
+        self.h = conv_bn(width + config.width * config.inference, width, config.kernel, relu=False)
 
-    def forward(self, x_BKHWC: Tensor, rule_BC: Tensor) -> Tensor:
-        total = x_BKHWC.sum(1)
-        rule = repeat(self.condition(rule_BC), "b c -> b h w c", h=total.shape[1], w=total.shape[2])
-        common = self.h(torch.cat([total, rule], dim=-1).permute(0, 3, 1, 2))
-        return x_BKHWC - rearrange(common, "b c h w -> b 1 h w c")
+    def forward(self, x_BKHWC: Tensor, rule_BC: Tensor | None) -> Tensor:
+        seen = x_BKHWC.sum(1, keepdim=True) if self.across else x_BKHWC
+        if rule_BC is not None:
+            rule = self.condition(rule_BC)[:, None, None, None].expand(*seen.shape[:-1], -1)
+            seen = torch.cat([seen, rule], dim=-1)
+        common = self.h(rearrange(seen, "b k h w c -> (b k) c h w"))
+        return x_BKHWC - rearrange(common, "(b k) c h w -> b k h w c", b=len(seen))
 
 
 class Vitcn(nn.Module):
     Config = VitcnConfig
     title = "ViTCN"
-    compares_candidates = True
     order_sensitive = False
 
     def __init__(self, config: VitcnConfig) -> None:
@@ -155,9 +179,13 @@ class Vitcn(nn.Module):
         self.config = config
         self.image_size = config.image_size
         self.feature_size = 4 * config.width
-        self.encoder = ViT(config)
-        self.inference = Inference(config)
-        self.embed_rule = nn.Linear(config.rules, config.width, bias=False)
+        self.compares_candidates = config.contrast
+        self.encoder = ViT(config) if config.encoder == "vit" else ConvStem(config)
+        if config.encoder == "conv":
+            self.attention_map = None  # type: ignore[assignment]
+        if config.inference:
+            self.inference = Inference(config)
+            self.embed_rule = nn.Linear(config.rules, config.width, bias=False)
         self.perception = LineSums(config, with_candidates=True)
         widths = (config.width, 2 * config.width)
         self.contrasts = nn.ModuleList(Contrast(config, width) for width in widths)
@@ -179,7 +207,9 @@ class Vitcn(nn.Module):
     def scores_and_features(self, panels_BPSS: Tensor) -> tuple[Tensor, Tensor]:
         """Return (B, K) scores, and the (B, K, D) last hidden layer."""
         maps_BPHWC = self.encoder(panels_BPSS)
-        rule_BC = self.embed_rule(self.inference(maps_BPHWC)).sum(1)
+        rule_BC = None
+        if self.config.inference:
+            rule_BC = self.embed_rule(self.inference(maps_BPHWC)).sum(1)
         x_BKHWC = self.perception(maps_BPHWC)
         for contrast, block in zip(self.contrasts, self.blocks, strict=True):
             x_BKHWC = block(contrast(x_BKHWC, rule_BC))
@@ -194,4 +224,5 @@ class Vitcn(nn.Module):
         with recorded_attention(self) as weights:
             self.encoder(panels_BPSS)
         received_NT = torch.cat(weights, dim=1).mean((1, 2, 3)) * weights[0].shape[-1]
-        return rearrange(received_NT[:, 1:], "(b p) (h w) -> b p h w", p=16, h=self.encoder.side)
+        side = self.image_size // self.config.patch
+        return rearrange(received_NT[:, 1:], "(b p) (h w) -> b p h w", p=16, h=side)

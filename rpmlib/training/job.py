@@ -26,7 +26,7 @@ from rpmlib.training.writer import check_folder, claimed, default_folder
 
 PARAMETERS = (*SETTING_NAMES, "minutes", "run_dir")
 # Here the text "none" lifts the preset's limit. Python's None always means "as the preset has it".
-_LIMITS = ("patience", "val_puzzles", "val_every")
+_LIMITS = ("patience", "val_puzzles", "val_every", "test_puzzles")
 
 
 def train(**parameters: Any) -> Run:

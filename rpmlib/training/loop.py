@@ -140,7 +140,7 @@ class Loop:
                 yield
 
         self.model.load_state_dict(self.best)
-        test = self.puzzles.select(split="test")
+        test = self.puzzles.select(split="test").spread(self.settings.test_puzzles)
         with self._bar("testing", len(test), "puzzles", len(self.scores)) as bar:
             for _ in self._score(self._panels(test)):
                 bar.update(len(self.scores) - bar.n)
@@ -156,8 +156,7 @@ class Loop:
 
     def _train_step(self) -> None:
         progress, settings, team = self.progress, self.settings, self.team
-        # Dropout is seeded by the step, so a checkpoint needs no random state.
-        torch.manual_seed(short_hash(f"{settings.seed} {progress.step} {team.rank}".encode()))
+        self._seed()
         lr = learning_rate(settings, progress.step, self.steps, self._seen / self.train_count)
         self.sums += self.stepper(self.batches.get(progress.step, team.rank, team.size), lr)
         progress.step += 1
@@ -181,6 +180,11 @@ class Loop:
             )
             progress.log.append(dict(zip(LOG_COLUMNS, row, strict=False)))
 
+    def _seed(self, more: str = "") -> None:
+        """Seed dropout and its like by the step, so that a checkpoint needs no random state."""
+        key = f"{self.settings.seed} {self.progress.step} {self.team.rank}{more}"
+        torch.manual_seed(short_hash(key.encode()))
+
     def _score(self, panels: Panels) -> Iterator[None]:
         """Extend `self.scores` to all of these puzzles, a batch at a time, in fp32."""
         team, count = self.team, len(panels.puzzles)
@@ -189,6 +193,7 @@ class Loop:
         while (done := len(self.scores)) < count:
             rows = torch.arange(done, min(done + batch_size, count), device=self.device)
             scores = self.scores.new_zeros(len(rows), 8)
+            self._seed(f" scoring {done}")  # for a model that draws at random even here
             if len(mine := rows[team.rank :: team.size]):
                 with evaluating(self.model):
                     scores[mine - done] = checked_scores(self.model, as_input(panels[mine]))

@@ -48,6 +48,7 @@ class Settings:
 
     val_every: PositiveInt | None = None
     val_puzzles: PositiveInt | None = None
+    test_puzzles: PositiveInt | None = None
     monitor: Literal["accuracy", "loss"] = "accuracy"
     patience: PositiveInt | None = None
 

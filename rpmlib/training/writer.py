@@ -6,7 +6,7 @@ import json
 import os
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,9 @@ from filelock import FileLock, Timeout
 from torch import Tensor
 
 from rpmlib import workspace
+from rpmlib.models.registry import MODELS
 from rpmlib.puzzles.candidates import VARIANT_TITLES
+from rpmlib.training.building import checked_options
 from rpmlib.training.runs import FORMAT, SETTINGS, Run
 from rpmlib.training.settings import Settings
 from rpmlib.training.values import fill
@@ -25,8 +27,13 @@ _LOCK, _PARTIAL = ".lock", ".partial"
 
 
 def identity(record: Mapping[str, Any]) -> dict[str, Any]:
-    """Return what makes a run the same run. Files count by content, not by where they lie."""
+    """Return what makes a run the same run. Files count by content, not by where they lie.
+
+    A setting or option that is newer than the run takes its default.
+    """
     values = asdict(fill(Settings, record["settings"], "setting"))
+    if values["model"] in MODELS:
+        values["options"] = checked_options(values["model"], values["options"])
     values["model"] = values["model"].rpartition(":")[2]
     values["dataset"] = values["dataset"] if values["dataset"] in VARIANT_TITLES else "files"
     values |= {"data": record["data"]["fingerprint"], "model file": record.get("model_source")}
@@ -34,12 +41,17 @@ def identity(record: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def default_folder(record: Mapping[str, Any]) -> Path:
-    values, defaults = identity(record), json.loads(json.dumps(asdict(Settings())))
-    # Only what differs from the defaults, so that a new setting moves no run.
-    telling = {name: value for name, value in values.items() if value != defaults.get(name)}
-    digest = hashlib.sha256(json.dumps(telling, sort_keys=True).encode()).hexdigest()[:8]
-    words = (values["model"], values["dataset"], values["preset"], f"seed{values['seed']}", digest)
-    return workspace.runs_folder() / re.sub(r"[^\w-]", "_", "-".join(words))
+    """Return the folder that holds this run already, or else a new one named after it."""
+    values = identity(record)
+    words = (values["model"], values["dataset"], values["preset"], f"seed{values['seed']}")
+    stem = re.sub(r"[^\w-]", "_", "-".join(words))
+    # The digest moves whenever rpmlib gains a setting, so a run is found by what it records.
+    for folder in sorted(workspace.runs_folder().glob(f"{stem}-{'?' * 8}")):
+        with suppress(ValueError, OSError):  # a damaged neighbour is not this run's concern
+            if identity(Run(folder).record) == values:
+                return folder
+    digest = hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:8]
+    return workspace.runs_folder() / f"{stem}-{digest}"
 
 
 def check_folder(folder: Path, record: Mapping[str, Any]) -> bool:

@@ -211,7 +211,7 @@ class Inspector(widgets.VBox):  # type: ignore[misc]
         ]
         attention = None
         if (name := self.attention_of.value) != "nobody":
-            if hasattr(model := self._solvers[name](), "attention_map"):
+            if getattr(model := self._solvers[name](), "attention_map", None):
                 attention = attention_maps(model, alone)[0]
             else:
                 lines.append(escape(f"{name} offers no map of its attention."))
