@@ -30,5 +30,5 @@ notebooks: $(READY)
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install -c constraints.txt -e ".[parquet,dev]"
+	$(BIN)/python -m pip install -c constraints.txt -e ".[parquet,slurm,dev]"
 	@touch $@

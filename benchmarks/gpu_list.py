@@ -5,7 +5,6 @@ python -m benchmarks.gpu_list --rehearse      # at the smoke preset, on whatever
 """
 
 import argparse
-import shutil
 import time
 from pathlib import Path
 from typing import Any
@@ -19,7 +18,7 @@ from rpmlib import workspace
 from rpmlib.training import runs
 from rpmlib.training.hardware import environment
 from rpmlib.training.values import as_mapping, read_yaml
-from rpmlib.training.writer import write_json
+from rpmlib.training.writer import copy_results, write_json
 
 NO_DROPOUT = {"dropout": 0, "channel_dropout": 0, "drop_path": 0}
 LEAST_COSINE, MOST_LOSS_GAP = 0.9, 0.02  # bf16 keeps 8 bits: it agrees roughly, never exactly
@@ -67,7 +66,7 @@ def speed(rehearse: bool) -> dict[str, Any]:
     }
 
 
-def work(out: Path, minutes: float, rehearse: bool) -> bool:
+def work(out: Path, minutes: float, rehearse: bool, file: Path | None = None) -> bool:
     """Return whether the list is done. An item is done once its results are in `out`."""
     deadline = time.monotonic() + 60 * minutes
     if not (out / "speed.json").exists():
@@ -76,17 +75,22 @@ def work(out: Path, minutes: float, rehearse: bool) -> bool:
         write_json(out / "speed.json", found)
         print(found)
     where = {"preset": "smoke"} if rehearse else {"device": "cuda"}
-    for name, entry in read_yaml(workspace.shipped("params/gpu_list.yaml")).items():
+    for name, section in read_yaml(file or workspace.shipped("params/gpu_list.yaml")).items():
         if (out / name / runs.METRICS).exists():
             continue
         print(f"--- {name}")
-        job = rpmlib.Job(**as_mapping(entry, name) | where)
-        job.minutes = (deadline - time.monotonic()) / 60
-        if not (run := job.run()).finished:
+        entry, left = as_mapping(section, name) | where, max(deadline - time.monotonic(), 1e-6) / 60
+        if "sweep" in entry:
+            sweep = rpmlib.Sweep(entry.pop("sweep"), **entry | ({"seeds": 0} if rehearse else {}))
+            results = sweep.run(minutes=left, save=out / "sweeps")
+            if results.failures:
+                raise RuntimeError(f"{name} has failed runs: {', '.join(results.failures)}")
+            if results.unfinished:
+                return False
+        elif (run := rpmlib.train(**entry, minutes=left)).finished:
+            copy_results(run, out / name)
+        else:
             return False
-        (out / name).mkdir(exist_ok=True)
-        for file in (runs.SETTINGS, runs.LOG, runs.PREDICTIONS, runs.METRICS):
-            shutil.copyfile(run.folder / file, out / name / file)
     return True
 
 
@@ -97,11 +101,12 @@ def main() -> None:
     parser.add_argument("--minutes", type=float, default=8, help="pause after this long")
     parser.add_argument("--rehearse", action="store_true")
     parser.add_argument("--out", type=Path, help="outputs/reference/gpu, or outputs/rehearsal")
+    parser.add_argument("--list", type=Path, help="a file in place of params/gpu_list.yaml")
     arguments = parser.parse_args()
     out = arguments.out or workspace.root() / (
         "outputs/rehearsal" if arguments.rehearse else "outputs/reference/gpu"
     )
-    done = work(out, arguments.minutes, arguments.rehearse)
+    done = work(out, arguments.minutes, arguments.rehearse, arguments.list)
     print(f"The list is {'done' if done else 'paused'}. Its results are in {workspace.shown(out)}")
 
 

@@ -8,3 +8,10 @@ hcv_arr_iraven: {model: hcv_arr, dataset: iraven, preset: gpu, supervision: answ
 hcv_arr_raven: {model: hcv_arr, dataset: raven, preset: gpu, supervision: answers}
 hcv_arr_raven_contrast:
   {model: hcv_arr, dataset: raven, preset: gpu, supervision: answers, options: {contrast: true}}
+
+# The ablations, under the papers' full protocol. These are 48 runs of up to 200 epochs.
+attention: {sweep: attention, preset: paper}
+table1: {sweep: table1, preset: paper}
+table2: {sweep: table2, preset: paper}
+contrast: {sweep: contrast, preset: paper}
+vitcn: {sweep: vitcn, preset: paper}

@@ -12,19 +12,24 @@ if TYPE_CHECKING:
     from rpmlib.training.evaluation import evaluate, score
     from rpmlib.training.job import Job, train
     from rpmlib.training.runs import Run, load_model, reference_run
+    from rpmlib.training.sweeps.results import Results, reference_results
+    from rpmlib.training.sweeps.sweep import Sweep
 
 __version__ = "0.1.0"
 __all__ = [
     "Job",
     "Puzzle",
     "Puzzles",
+    "Results",
     "Run",
+    "Sweep",
     "build_model",
     "evaluate",
     "generate",
     "load",
     "load_model",
     "open_dataset",
+    "reference_results",
     "reference_run",
     "score",
     "train",
@@ -40,6 +45,8 @@ _HOMES = {
     "training.evaluation": ("evaluate", "score"),
     "training.job": ("Job", "train"),
     "training.runs": ("Run", "load_model", "reference_run"),
+    "training.sweeps.results": ("Results", "reference_results"),
+    "training.sweeps.sweep": ("Sweep",),
 }
 
 

@@ -14,6 +14,7 @@ from rpmlib.data.batches import Panels, TrainingBatches
 from rpmlib.models.registry import MODELS
 from rpmlib.training.hardware import has_bf16
 from rpmlib.training.runs import read_tensors
+from rpmlib.training.values import read_yaml
 
 CPU = torch.device("cpu")
 
@@ -118,16 +119,22 @@ def test_torchrun_pauses_and_continues_exactly(tmp_path):
 
 
 def test_the_gpu_list_rehearses_in_slices(tmp_path):
-    out = tmp_path / "results"
-    assert not gpu_list.work(out, minutes=0, rehearse=True)
+    out, file = tmp_path / "results", tmp_path / "list.yaml"
+    file.write_text("one: {model: vitcn, preset: gpu}\nmany: {sweep: contrast, preset: paper}")
+    assert not gpu_list.work(out, minutes=0, rehearse=True, file=file)
     speed = json.loads((out / "speed.json").read_text())
     assert speed["gradient_cosine"] > 0.999
-    assert (
-        "is done"
-        in python("-m", "benchmarks.gpu_list", "--rehearse", "--out", out, cwd=ROOT).stdout
-    )
+    done = python("-m", "benchmarks.gpu_list", "--rehearse", "--out", out, "--list", file, cwd=ROOT)
+    assert "is done" in done.stdout
     assert json.loads((out / "speed.json").read_text()) == speed
-    results = [rpmlib.Run(folder) for folder in out.iterdir() if folder.is_dir()]
-    assert len(results) == 6
-    assert all(run.finished and run.settings["supervision"] == "answers" for run in results)
+    assert len(rpmlib.Run(out / "one").predictions) == 28
+    assert len(rpmlib.Results.open(out / "sweeps" / "contrast-smoke.json").table()) == 2
     assert not list(out.rglob("*.safetensors"))
+
+
+def test_every_entry_of_the_gpu_list_is_valid():
+    for entry in read_yaml(ROOT / "params" / "gpu_list.yaml").values():
+        if "sweep" in entry:
+            assert rpmlib.Sweep(entry.pop("sweep"), **entry).plan.preset == "paper"
+        else:
+            assert rpmlib.Job(**entry | {"preset": "smoke"}).steps

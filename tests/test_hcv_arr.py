@@ -4,7 +4,8 @@ import pytest
 import torch
 
 import rpmlib
-from rpmlib.models.hcv_arr import ARR, HcvArrConfig, WindowBlock
+from rpmlib.models.hcv_arr import HcvArrConfig, WindowBlock
+from rpmlib.models.relations import ARR, RELATIONS
 from rpmlib.training.job import resolve
 
 
@@ -98,3 +99,22 @@ def test_tokens_return_to_their_places():
     assert divmod(int(change.argmax()), 20) == (1, 17)
     assert change[5:].max() < 1e-5
     assert change[:, :15].max() < 1e-5
+
+
+def test_the_other_reasoners_follow_their_definitions():
+    torch.manual_seed(0)
+    lines = torch.randn(2, 10, 3, 3, 4, dtype=torch.double)
+    a, b, c = lines[1, 0], lines[1, 1], lines[1, 7]
+    mean, scalar, dist3 = (RELATIONS[name](3, 4).double() for name in ("mean", "scalar", "dist3"))
+    torch.testing.assert_close(mean(lines)[1, 5], torch.cat([a + b, a + c, b + c], -1) / 2)
+    torch.testing.assert_close(dist3(lines)[1, 5], (a - b) ** 2 + (b - c) ** 2 + (c - a) ** 2)
+    wa, wc = torch.stack([(scalar.q * a).sum(), (scalar.q * c).sum()]).softmax(0)
+    torch.testing.assert_close(scalar(lines)[1, 5, ..., 4:8], wa * a + wc * c)
+
+
+def test_a_redrawn_q_is_small_new_each_time_and_never_saved():
+    torch.manual_seed(0)
+    redrawn, lines = RELATIONS["redrawn"](20, 64).eval(), torch.randn(1, 10, 20, 20, 64)
+    assert not torch.equal(redrawn(lines), redrawn(lines))
+    assert redrawn.q.std() == pytest.approx((2 / (20 * 20 * 64)) ** 0.5, rel=0.02)
+    assert not redrawn.state_dict()

@@ -33,7 +33,7 @@ def assert_same_outcome(run, other):
 @pytest.mark.parametrize(
     "settings",
     [
-        {"optimizer": "muon", "swap_rows": True},
+        {"optimizer": "muon", "swap_rows": True, "options": {"reasoner": "redrawn"}},
         {"model": "vitcn", "options": {"sample": True}, "patience": 1},
     ],
     ids=str,

@@ -13,7 +13,7 @@ from rpmlib.puzzles.candidates import VARIANT_TITLES
 from rpmlib.puzzles.generator import make_puzzle
 from rpmlib.puzzles.layouts import LAYOUTS, layout_names
 
-MAX_PER_LAYOUT = 1_000_000
+STANDARD_PER_LAYOUT, MAX_PER_LAYOUT = 10_000, 1_000_000
 _SPLIT_BY_LAST_DIGIT = (0, 0, 0, 0, 0, 0, 1, 1, 2, 2)
 _CHUNK = 500
 _WORTH_PROCESSES = 8_000  # fewer puzzles are done before workers would have started
@@ -21,7 +21,7 @@ _WORTH_PROCESSES = 8_000  # fewer puzzles are done before workers would have sta
 
 def generate(
     dataset: str = "iraven",
-    per_layout: int = 10_000,
+    per_layout: int = STANDARD_PER_LAYOUT,
     seed: int = 0,
     layouts: str | Iterable[str] = "all",
 ) -> Puzzles:

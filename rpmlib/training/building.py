@@ -1,9 +1,7 @@
 """Build a model from its name and options."""
 
-import contextlib
 import dataclasses
 import inspect
-import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,7 +10,7 @@ from torch import nn
 from rpmlib import workspace
 from rpmlib.models.registry import MODELS, model_class
 from rpmlib.training.settings import preset_name, preset_values
-from rpmlib.training.values import as_mapping, check_names, convert, fill
+from rpmlib.training.values import as_it_reads, as_mapping, check_names, convert, fill
 
 
 def build_model(
@@ -68,15 +66,4 @@ def _own_value(value: Any, parameter: inspect.Parameter | None, name: str) -> An
             return convert(value, plain[annotated], f"option {name}")
         if isinstance(parameter.default, bool | str):
             return convert(value, type(parameter.default), f"option {name}")
-    return _as_it_reads(value)
-
-
-def _as_it_reads(value: Any) -> Any:
-    if isinstance(value, list | tuple):
-        return [_as_it_reads(item) for item in value]
-    if isinstance(value, dict):
-        return {key: _as_it_reads(item) for key, item in value.items()}
-    if isinstance(value, str):
-        with contextlib.suppress(ValueError):
-            return json.loads(value.lower().replace("none", "null"))
-    return value
+    return as_it_reads(value)

@@ -5,7 +5,7 @@ import numpy as np
 from rpmlib import workspace
 from rpmlib.data.cache import load
 from rpmlib.data.collection import Puzzles
-from rpmlib.data.generate import generate
+from rpmlib.data.generate import STANDARD_PER_LAYOUT, generate
 from rpmlib.data.records import SPLITS
 from rpmlib.puzzles.candidates import VARIANT_TITLES
 from rpmlib.puzzles.layouts import layout_names
@@ -24,14 +24,16 @@ def dataset_name(dataset: object) -> str:
 
 def open_dataset(
     dataset: object,
-    per_layout: int = 10_000,
+    per_layout: int | None = None,
     seed: int = 0,
     layouts: str = "all",
     quiet: bool = False,
 ) -> Puzzles:
     """Generate the dataset of that name, or load the files at that path."""
     if (name := dataset_name(dataset)) in VARIANT_TITLES:
-        return generate(name, per_layout, seed, layouts)
+        return generate(
+            name, STANDARD_PER_LAYOUT if per_layout is None else per_layout, seed, layouts
+        )
     puzzles = load(name, quiet)
     for layout in () if layouts == "all" else layout_names(layouts):
         if not puzzles.select(layout=layout):

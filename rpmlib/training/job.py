@@ -1,6 +1,7 @@
 """From a user's parameters to a run: check them all, find the data and the folder, and train."""
 
 import json
+from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import asdict, replace
 from typing import Any
@@ -9,6 +10,7 @@ import torch
 from pydantic import PositiveFloat
 
 from rpmlib import workspace
+from rpmlib.data.collection import Puzzles
 from rpmlib.models.registry import MODELS, model_class, source_hash
 from rpmlib.puzzles.candidates import VARIANT_TITLES
 from rpmlib.puzzles.layouts import LAYOUTS, layout_names
@@ -38,9 +40,15 @@ def train(**parameters: Any) -> Run:
 
 
 class Job:
-    """A run that is ready to start. Building one checks everything and writes no run folder."""
+    """A run that is ready to start. Building one checks everything and writes no run folder.
 
-    def __init__(self, **parameters: Any) -> None:
+    A sweep gives an `opener` that shares data among its jobs. For a job that is to run on
+    another machine, it unsets `here`, and the device is taken on trust.
+    """
+
+    def __init__(
+        self, opener: Callable[..., Puzzles] = open_dataset, here: bool = True, /, **parameters: Any
+    ) -> None:
         check_names(parameters, PARAMETERS, "parameter")
         self._given = given = {
             k: v for k, v in parameters.items() if not unset(v) or (k in _LIMITS and v is not None)
@@ -48,16 +56,17 @@ class Job:
         self.minutes: float | None = convert(
             given.get("minutes"), PositiveFloat | None, "parameter minutes"
         )
-        settings, self.device = resolve({k: v for k, v in given.items() if k in SETTING_NAMES})
+        settings, self.device = resolve({k: given[k] for k in SETTING_NAMES if k in given}, here)
 
-        self.puzzles = open_dataset(
+        self.puzzles = opener(
             settings.dataset,
-            settings.per_layout or 10_000,
+            settings.per_layout,
             settings.data_seed,
             settings.layouts,
             not team.is_leader(),
         )
         check_trainable(self.puzzles)
+        self.test = self.puzzles.select(split="test").spread(settings.test_puzzles)
         training = self.puzzles.select(split="train")
         if settings.supervision == "rules" and not training.has_rules.any():
             settings = _answers_only(
@@ -79,6 +88,13 @@ class Job:
         )
         check_folder(self.folder, self.record)
 
+    def arguments(self) -> list[str]:
+        """Return the arguments with which `python -m rpmlib` does this job."""
+        settings = self.settings
+        given = self._given | {name: getattr(settings, name) for name in ("preset", "layouts")}
+        given |= {"run_dir": self.folder, "options": json.dumps(settings.options)}
+        return ["train", *(f"--{name}={value}" for name, value in given.items())]
+
     def run(self) -> Run:
         devices = self.settings.devices
         if check_folder(self.folder, self.record):
@@ -86,12 +102,7 @@ class Job:
             _say(_outcome(run := Run(self.folder)))
             return run
         if devices > 1 and team.launched_size() is None:
-            given = self._given | {
-                "run_dir": self.folder,
-                "options": json.dumps(self.settings.options),
-                "layouts": self.settings.layouts,
-            }
-            team.launch(devices, ["train", *(f"--{name}={value}" for name, value in given.items())])
+            team.launch(devices, self.arguments())
             return Run(self.folder)
 
         gpus = [self.device] if self.device.type == "cuda" else []
@@ -117,7 +128,7 @@ class Job:
         return run
 
 
-def resolve(given: dict[str, Any]) -> tuple[Settings, torch.device]:
+def resolve(given: dict[str, Any], here: bool = True) -> tuple[Settings, torch.device]:
     """Fill in and check all that can be without the data."""
     model = located(str(given.get("model", Settings.model)))
     cls = model_class(model)
@@ -128,12 +139,7 @@ def resolve(given: dict[str, Any]) -> tuple[Settings, torch.device]:
     values = overlaid(values, given) | {"model": model, "preset": preset}
     values["dataset"] = dataset_name(values.get("dataset", Settings.dataset))
     values["options"] = checked_options(model, values["options"])
-    if str(layouts := values.get("layouts", "all")).lower() != "all":
-        names = layout_names(layouts if isinstance(layouts, list | tuple) else str(layouts))
-        generated_all = names == tuple(LAYOUTS) and values["dataset"] in VARIANT_TITLES
-        values["layouts"] = "all" if generated_all else ",".join(names)
-    else:
-        values["layouts"] = "all"
+    values["layouts"] = _layouts(values.get("layouts", "all"), values["dataset"])
     settings = fill(Settings, values, "parameter")
 
     if settings.dataset not in VARIANT_TITLES:
@@ -144,6 +150,17 @@ def resolve(given: dict[str, Any]) -> tuple[Settings, torch.device]:
         raise ValueError(f"preset {preset} gives neither epochs nor steps")
     if settings.loss == "own" and not _has_loss(cls):
         raise ValueError(f"loss is 'own', but {model} has no loss method; choose ce or bce")
+    return _on_devices(_tried(settings, given), here)
+
+
+def _layouts(layouts: Any, dataset: str) -> str:
+    if str(layouts).lower() == "all":
+        return "all"
+    names = layout_names(layouts if isinstance(layouts, list | tuple) else str(layouts))
+    return "all" if names == tuple(LAYOUTS) and dataset in VARIANT_TITLES else ",".join(names)
+
+
+def _on_devices(settings: Settings, here: bool) -> tuple[Settings, torch.device]:
     if (launched := team.launched_size()) is not None:
         if settings.devices not in (1, launched):
             raise ValueError(
@@ -155,25 +172,31 @@ def resolve(given: dict[str, Any]) -> tuple[Settings, torch.device]:
             f"batch_size {settings.batch_size} cannot be shared equally "
             f"among {settings.devices} devices"
         )
-    device = choose_device(settings.device, settings.devices)
-    uses_bf16(settings.precision, device)
+    if here:
+        device = choose_device(settings.device, settings.devices)
+        uses_bf16(settings.precision, device)
+    else:
+        device = torch.device("cuda" if settings.device.startswith("cuda") else "cpu")
     # On a CPU, compiling takes longer than it saves. A user's own model may not compile at all.
-    compiled = (
-        device.type == "cuda" and model in MODELS if settings.compile is None else settings.compile
-    )
-    settings = replace(settings, device=device.type, compile=compiled)
+    worth_compiling = device.type == "cuda" and settings.model in MODELS
+    compiled = worth_compiling if settings.compile is None else settings.compile
+    return replace(settings, device=device.type, compile=compiled), device
 
+
+def _tried(settings: Settings, given: dict[str, Any]) -> Settings:
+    """Build the model and call it once, to see that it works and what it offers."""
     with torch.random.fork_rng([]):
-        trial: Any = construct(model, settings.options)
+        trial: Any = construct(settings.model, settings.options)
         with evaluating(trial):
             checked_scores(trial, torch.ones(3, 16, trial.image_size, trial.image_size))
     if not any(parameter.requires_grad for parameter in trial.parameters()):
-        raise ValueError(f"{model} has no parameters to train; score it with rpmlib.evaluate")
-    if settings.supervision == "rules" and not offers_features(trial):
-        settings = _answers_only(
-            settings, given, f"{cls.__name__} has no scores_and_features and feature_size"
+        raise ValueError(
+            f"{settings.model} has no parameters to train; score it with rpmlib.evaluate"
         )
-    return settings, device
+    if settings.supervision == "rules" and not offers_features(trial):
+        why = f"{type(trial).__name__} has no scores_and_features and feature_size"
+        return _answers_only(settings, given, why)
+    return settings
 
 
 def _has_loss(cls: type) -> bool:

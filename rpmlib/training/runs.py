@@ -25,6 +25,7 @@ WEIGHTS, CHECKPOINT, PREDICTIONS = (
     "checkpoint.safetensors",
     "predictions.csv",
 )
+PACKED_PREDICTIONS = f"{PREDICTIONS}.gz"  # in a copy without weights
 
 
 class Run:
@@ -48,7 +49,7 @@ class Run:
 
     @property
     def finished(self) -> bool:
-        return (self.folder / METRICS).exists() and bool(self.metrics["finished"])
+        return has_finished(self.folder)
 
     @cached_property
     def log(self) -> pd.DataFrame:
@@ -59,7 +60,8 @@ class Run:
         """A row a test puzzle, as `evaluate` gives them."""
         if not self.finished:
             raise ValueError(f"{self.folder} has not finished, so it has not been tested")
-        return pd.read_csv(self.folder / PREDICTIONS)
+        packed = self.folder / PACKED_PREDICTIONS
+        return pd.read_csv(packed if packed.exists() else self.folder / PREDICTIONS)
 
     @property
     def accuracy(self) -> pd.DataFrame:
@@ -103,6 +105,10 @@ class Run:
                 f"{self.folder / WEIGHTS} does not fit {model or saved}: {error}"
             ) from None
         return module.to(choose_device(device)).eval()
+
+
+def has_finished(folder: Path) -> bool:
+    return (folder / METRICS).exists() and bool(read_json(folder / METRICS, "finished")["finished"])
 
 
 def load_model(

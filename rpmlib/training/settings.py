@@ -68,6 +68,11 @@ def preset_name(preset: str, device: str = "auto") -> str:
     return os.environ.get("RPMLIB_PRESET") or ("gpu" if on_gpu else "cpu")
 
 
+def preset_names() -> list[str]:
+    paths = sorted(workspace.shipped("params/presets").glob("*.yaml"))
+    return list(dict.fromkeys(name for path in paths for name in read_yaml(path)))
+
+
 def preset_values(model: str, preset: str) -> dict[str, Any]:
     """Return a preset's section of common.yaml, overlaid with that of the model's own file."""
     files = ["common", model] if model in MODELS else ["common"]

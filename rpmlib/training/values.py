@@ -1,6 +1,8 @@
 """Read values as people type them, and refuse bad ones with the valid choices."""
 
+import contextlib
 import dataclasses
+import json
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from pathlib import Path
@@ -54,6 +56,18 @@ def fill(cls: type[T], values: Mapping[str, Any], kind: str) -> T:
             raise ValueError(f"{kind} {field.name} is {value}, but it is no switch")
     result: T = convert({k: None if unset(v) else v for k, v in values.items()}, cls, kind)
     return result
+
+
+def as_it_reads(value: Any) -> Any:
+    """Type a value that has no declared type: "3" is a number, and "true" a switch."""
+    if isinstance(value, list | tuple):
+        return [as_it_reads(item) for item in value]
+    if isinstance(value, dict):
+        return {key: as_it_reads(item) for key, item in value.items()}
+    if isinstance(value, str):
+        with contextlib.suppress(ValueError):
+            return json.loads(value.lower().replace("none", "null"))
+    return value
 
 
 class _TextLoader(yaml.BaseLoader):

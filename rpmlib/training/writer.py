@@ -1,6 +1,7 @@
 """Write a run folder so that no crash, full disk or second process can spoil it."""
 
 import errno
+import gzip
 import hashlib
 import json
 import os
@@ -19,7 +20,7 @@ from rpmlib import workspace
 from rpmlib.models.registry import MODELS
 from rpmlib.puzzles.candidates import VARIANT_TITLES
 from rpmlib.training.building import checked_options
-from rpmlib.training.runs import FORMAT, SETTINGS, Run
+from rpmlib.training.runs import FORMAT, LOG, METRICS, PACKED_PREDICTIONS, SETTINGS, Run
 from rpmlib.training.settings import Settings
 from rpmlib.training.values import fill
 
@@ -40,18 +41,20 @@ def identity(record: Mapping[str, Any]) -> dict[str, Any]:
     return dict(json.loads(json.dumps(values)))
 
 
-def default_folder(record: Mapping[str, Any]) -> Path:
-    """Return the folder that holds this run already, or else a new one named after it."""
-    values = identity(record)
+def default_folder(record: Mapping[str, Any], place: Path | None = None) -> Path:
+    """Return the folder that holds this run already, or else a new one named after it.
+
+    The name's digest moves whenever rpmlib gains a setting, so a run is found by its record.
+    """
+    values, place = identity(record), place or workspace.runs_folder()
     words = (values["model"], values["dataset"], values["preset"], f"seed{values['seed']}")
     stem = re.sub(r"[^\w-]", "_", "-".join(words))
-    # The digest moves whenever rpmlib gains a setting, so a run is found by what it records.
-    for folder in sorted(workspace.runs_folder().glob(f"{stem}-{'?' * 8}")):
+    for folder in sorted(place.glob(f"{stem}-{'?' * 8}")):
         with suppress(ValueError, OSError):  # a damaged neighbour is not this run's concern
             if identity(Run(folder).record) == values:
                 return folder
     digest = hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:8]
-    return workspace.runs_folder() / f"{stem}-{digest}"
+    return place / f"{stem}-{digest}"
 
 
 def check_folder(folder: Path, record: Mapping[str, Any]) -> bool:
@@ -93,6 +96,17 @@ def claimed(folder: Path, record: Mapping[str, Any]) -> Iterator[None]:
         if not (folder / SETTINGS).exists():
             write_json(folder / SETTINGS, record)
         yield
+
+
+def copy_results(run: Run, folder: Path) -> Path:
+    """Copy a finished run into a folder, without its weights, unless it is there already."""
+    if not check_folder(folder, run.record):
+        with claimed(folder, run.record):
+            write_bytes(folder / LOG, (run.folder / LOG).read_bytes())
+            packed = gzip.compress(run.predictions.to_csv(index=False).encode(), mtime=0)
+            write_bytes(folder / PACKED_PREDICTIONS, packed)
+            write_json(folder / METRICS, run.metrics)
+    return folder
 
 
 def write_bytes(path: Path, content: bytes) -> None:

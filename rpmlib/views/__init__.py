@@ -1,5 +1,6 @@
 """Plots, tables and the inspector. Only this package needs Jupyter and seaborn."""
 
+from rpmlib.training.published import published
 from rpmlib.views.anatomy import cost_by_part, plot_cost
 from rpmlib.views.explore import (
     annotated,
@@ -20,10 +21,10 @@ from rpmlib.views.results import (
     describe_job,
     plot_accuracy,
     plot_learning,
-    published,
     show_examples,
 )
 from rpmlib.views.style import use_style
+from rpmlib.views.sweeps import plot_results, table
 
 __all__ = [
     "Inspector",
@@ -38,6 +39,7 @@ __all__ = [
     "plot_by_dataset",
     "plot_cost",
     "plot_learning",
+    "plot_results",
     "plot_rules",
     "published",
     "rule_shares",
@@ -47,6 +49,7 @@ __all__ = [
     "show_puzzles",
     "show_rule",
     "source",
+    "table",
     "use_style",
     "vote_accuracy",
 ]

@@ -11,7 +11,8 @@ from torch import Tensor
 
 from rpmlib.data.collection import Puzzle, Puzzles
 from rpmlib.models.blocks import ten_lines
-from rpmlib.models.hcv_arr import ARR, HcvArrConfig
+from rpmlib.models.hcv_arr import HcvArrConfig
+from rpmlib.models.relations import ARR
 from rpmlib.training.evaluation import evaluating, model_input
 from rpmlib.views.anatomy import Box, cost_by_part, diagram, mosaic
 from rpmlib.views.style import (

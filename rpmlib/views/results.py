@@ -1,7 +1,6 @@
 """Show a run: its settings, its learning curves, and its accuracy beside the published figures."""
 
 import textwrap
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -15,6 +14,7 @@ from rpmlib.puzzles.layouts import LAYOUTS
 from rpmlib.training.evaluation import score
 from rpmlib.training.hardware import device_name, uses_bf16
 from rpmlib.training.job import Job
+from rpmlib.training.published import published
 from rpmlib.training.runs import Run
 from rpmlib.views.puzzle import show_puzzles
 from rpmlib.views.style import BLUE, DARK, GREEN, ORANGE, mark_chance, new_figure
@@ -79,12 +79,6 @@ def plot_learning(run: Run) -> Figure:
     losses.legend()
     accuracy.legend(ncols=2)
     return figure
-
-
-def published() -> pd.DataFrame:
-    """Return the published accuracies, with the table that each comes from."""
-    table = pd.read_csv(Path(__file__).with_name("published.csv"))
-    return table.fillna({"setting": ""}).rename(columns={"average": "all"})
 
 
 def papers_rows(run: Run) -> pd.DataFrame:
@@ -171,6 +165,7 @@ def show_examples(
     run: Run, model: nn.Module, test: Puzzles, solved: bool, count: int = 4
 ) -> Figure | None:
     """Draw some test puzzles that the run solved, or failed, from all over the test split."""
+    test = test.spread(len(run.predictions))  # as `test_puzzles` did
     chosen = test[(run.predictions["correct"] == solved).to_numpy()].spread(count)
     if not chosen:
         print(f"This run {'solved' if solved else 'failed'} no test puzzle.")

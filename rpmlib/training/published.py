@@ -1,0 +1,18 @@
+"""The accuracies that others have published."""
+
+from pathlib import Path
+
+import pandas as pd
+
+
+def published() -> pd.DataFrame:
+    """Return the published accuracies, with the table that each comes from."""
+    table = pd.read_csv(Path(__file__).with_suffix(".csv"))
+    return table.fillna({"setting": ""}).rename(columns={"average": "all"})
+
+
+def published_by_name() -> pd.DataFrame:
+    """The same, under the names that a sweep's rows use: `MRNet`, `HCV-ARR (2 stages)`."""
+    table = published()
+    names = table["model"] + (" (" + table["setting"] + ")").where(table["setting"] != "", "")
+    return table.set_index(names)

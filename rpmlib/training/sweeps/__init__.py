@@ -1,0 +1,1 @@
+"""Sweeps: many runs from one file, and the tables that compare them."""

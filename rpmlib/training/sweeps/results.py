@@ -1,0 +1,198 @@
+"""Finished runs in labelled rows: what can be compared with what, and by how much."""
+
+from collections.abc import Iterable, Mapping
+from os import PathLike
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from rpmlib import workspace
+from rpmlib.puzzles.candidates import VARIANT_TITLES
+from rpmlib.puzzles.layouts import SHORT_NAMES, layout_names
+from rpmlib.training.published import published_by_name
+from rpmlib.training.runs import Run, read_json
+from rpmlib.training.sweeps.statistics import Estimate, estimate
+from rpmlib.training.sweeps.tables import as_html, as_text, write_table
+from rpmlib.training.values import check_names
+from rpmlib.training.writer import copy_results, default_folder, identity, write_json
+
+
+class Results:
+    """Each row is a label, and the runs (or run folders) that differ only in their seed.
+
+    `published` maps labels to names of published rows, such as `HCV-ARR (2 stages)`.
+    """
+
+    def __init__(
+        self,
+        rows: Mapping[str, Iterable[Run | str | PathLike[str]]],
+        title: str = "",
+        published: Mapping[str, str] | None = None,
+    ) -> None:
+        self.title, self.published = title, dict(published or {})
+        check_names(self.published.values(), published_by_name().index.unique(), "published row")
+        self.rows = {
+            label: [run if isinstance(run, Run) else Run(run) for run in runs]
+            for label, runs in rows.items()
+        }
+        self.failures: dict[str, str] = {}  # of the sweep that made these: a run's name, the cause
+        self.unfinished: list[str] = []
+        for label, runs in self.rows.items():
+            _check_row(label, runs)
+
+    @classmethod
+    def open(cls, file: str | PathLike[str]) -> "Results":
+        """Read what `save` wrote."""
+        path = workspace.locate(file)
+        index = read_json(path, "title", "rows", "published")
+        rows = {k: [path.parent / name for name in names] for k, names in index["rows"].items()}
+        return cls(rows, index["title"], index["published"])
+
+    def save(self, file: str | PathLike[str]) -> None:
+        """Write a JSON index, with copies of the runs beside it, without their weights."""
+        path = workspace.locate(file)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        rows = {
+            label: [copy_results(run, default_folder(run.record, path.parent)).name for run in runs]
+            for label, runs in self.rows.items()
+        }
+        write_json(path, {"title": self.title, "rows": rows, "published": self.published})
+
+    def difference(self, label: str, base: str, layouts: str = "all") -> Estimate:
+        """Return how many points one row gains over another, paired on the test puzzles."""
+        ours, theirs = self._correct(label, layouts), self._correct(base, layouts)
+        a, b = (_conditions(self.rows[name][0]) for name in (label, base))
+        if apart := [name for name in a if a[name] != b[name]]:
+            raise ValueError(
+                f"{label!r} and {base!r} differ in {' and '.join(apart)}, so they are not compared"
+            )
+        return estimate(ours, theirs)
+
+    def groups(self) -> dict[str, list[str]]:
+        """Gather the rows that have finished runs under their conditions, which are the keys."""
+        found: dict[tuple[Any, ...], list[str]] = {}
+        for label, runs in self.rows.items():
+            if runs:
+                found.setdefault(tuple(_conditions(runs[0]).values()), []).append(label)
+        groups: dict[str, list[str]] = {}
+        for labels in found.values():
+            words = _in_words(self.rows[labels[0]][0])
+            groups[f"{words} (group {len(groups) + 1})" if words in groups else words] = labels
+        return groups
+
+    def table(self) -> pd.DataFrame:
+        """Return each seed, their mean, and the difference from the group's first row."""
+        lines = []
+        for conditions, labels in self.groups().items():
+            for label in labels:
+                runs, own = self.rows[label], estimate(self._correct(label))
+                line: dict[str, Any] = {"conditions": conditions, "row": label}
+                line |= {f"seed {r.settings['seed']}": r.metrics["test"]["average"] for r in runs}
+                line |= own._asdict() | {"against": labels[0], "verdict": "base"}
+                if label != labels[0]:
+                    gain = self.difference(label, labels[0])
+                    line |= dict(zip(_DIFFERENCE, gain, strict=True)) | {"verdict": gain.verdict}
+                line["parameters"] = runs[0].metrics["parameters"]
+                lines.append(line | self._published(label, {"all": "published"}))
+        seeds = sorted({run.settings["seed"] for runs in self.rows.values() for run in runs})
+        columns = ["conditions", "row", *(f"seed {seed}" for seed in seeds), *Estimate._fields]
+        columns += ["against", *_DIFFERENCE, "verdict", "parameters", "published", "published in"]
+        return pd.DataFrame(lines, columns=columns)
+
+    def layouts(self) -> pd.DataFrame:
+        """Return the mean over the seeds for each layout, and then the published figures."""
+        lines = []
+        for conditions, labels in self.groups().items():
+            for label in labels:
+                means = pd.concat([r.accuracy["accuracy"] for r in self.rows[label]], axis=1)
+                theirs = self._published(label, {name: f"published {name}" for name in means.index})
+                lines.append(
+                    {"conditions": conditions, "row": label, **means.mean(axis=1)} | theirs
+                )
+        table = pd.DataFrame(lines, columns=None if lines else ["conditions", "row"])
+        return table[sorted(table.columns, key=lambda name: name.startswith("published"))]
+
+    def export(self, file: str | PathLike[str], layouts: bool = False) -> None:
+        """Write `table()`, or `layouts()`, as .csv, .md or .tex."""
+        write_table(self.layouts() if layouts else self.table(), self.title, workspace.locate(file))
+
+    def __repr__(self) -> str:
+        return as_text(self.table(), self.title)
+
+    def _repr_html_(self) -> str:
+        return as_html(self.table(), self.title)
+
+    def _correct(self, label: str, layouts: str = "all") -> NDArray[np.bool_]:
+        """Return (seeds, puzzles)."""
+        check_names([label], self.rows, "row")
+        if not (runs := self.rows[label]):
+            raise ValueError(f"the row {label!r} has no finished run")
+        correct = np.stack([run.predictions["correct"] for run in runs])
+        if layouts == "all":
+            return correct
+        chosen = runs[0].predictions["layout"].isin(layout_names(layouts)).to_numpy()
+        if not chosen.any():
+            raise ValueError(f"the row {label!r} was tested on no {layouts} puzzles")
+        return correct[:, chosen]
+
+    def _published(self, label: str, columns: dict[str, str]) -> dict[str, Any]:
+        settings, table = self.rows[label][0].settings, published_by_name()
+        same = table["dataset"] == VARIANT_TITLES.get(settings["dataset"])
+        rows = table[same & (table.index == self.published.get(label))]
+        if settings["layouts"] != "all":  # theirs is over all seven
+            columns = {name: column for name, column in columns.items() if name != "all"}
+        if rows.empty or not columns:
+            return {}
+        return dict(rows.iloc[0][[*columns, "source"]].rename(columns | {"source": "published in"}))
+
+
+_DIFFERENCE = ("difference", "difference low", "difference high")
+
+
+def reference_results(sweep: str, preset: str = "cpu") -> Results:
+    """Open the results of a sweep in params/sweeps, as they come with rpmlib."""
+    folder = workspace.shipped("outputs/reference/sweeps")
+    name = f"{sweep}-{preset}"
+    check_names([name], sorted(path.stem for path in folder.glob("*.json")), "reference results")
+    return Results.open(folder / f"{name}.json")
+
+
+def _check_row(label: str, runs: list[Run]) -> None:
+    seeds = [run.settings["seed"] for run in runs]
+    if len(set(seeds)) < len(seeds):
+        raise ValueError(f"the row {label!r} repeats a seed: {seeds}")
+    for run in runs:
+        if not run.finished:
+            raise ValueError(f"{run.folder} has not finished, so it has not been tested")
+        a, b = identity(run.record), identity(runs[0].record)
+        if apart := [name for name in a if a[name] != b[name] and name != "seed"]:
+            raise ValueError(f"the runs of the row {label!r} differ in {' and '.join(apart)}")
+
+
+def _conditions(run: Run) -> dict[str, Any]:
+    """Return what two runs must share to be ranked together."""
+    settings, metrics = run.settings, run.metrics
+    return {
+        "data": (run.record["data"]["fingerprint"], metrics["test"]["count"]),
+        "supervision": settings["supervision"],
+        "budget": (settings["preset"], _allowed(run), settings["patience"]),
+    }
+
+
+def _allowed(run: Run) -> int:
+    """Return the budget in puzzles, to two figures: whole batches overshoot an epoch a little."""
+    return int(float(f"{run.metrics['planned_steps'] * run.settings['batch_size']:.2g}"))
+
+
+def _in_words(run: Run) -> str:
+    s = run.settings
+    data = run.dataset_title + f" seed {s['data_seed']}" * bool(s["data_seed"])
+    if s["layouts"] != "all":
+        data += f" ({', '.join(SHORT_NAMES[name] for name in s['layouts'].split(','))})"
+    return (
+        f"{data}; supervision: {s['supervision']}; {s['preset']} preset, "
+        f"{'up to ' * bool(s['patience'])}{_allowed(run):,} puzzles seen; "
+        f"{run.metrics['test']['count']:,} tested"
+    )

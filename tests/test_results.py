@@ -1,0 +1,156 @@
+"""Honest statistics, and the tables that carry them."""
+
+import json
+import math
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import rpmlib
+from rpmlib import views
+from rpmlib.training.sweeps.statistics import estimate
+
+AWKWARD = r"[*] 5% a_b & <i>$x$</i> | \input{y}"
+
+
+def simulate(random, skill, spread, seeds, hardness):
+    by_seed = skill + spread * random.standard_normal((seeds, 1))
+    return by_seed + hardness + random.standard_normal((seeds, len(hardness))) > 0
+
+
+@pytest.mark.parametrize(("spread", "seeds"), [(0, 2), (0, 3), (0.05, 3), (0.3, 3), (0.3, 6)])
+def test_intervals_cover_the_truth_and_equal_models_rarely_differ(spread, seeds):
+    random, covered, tied = np.random.default_rng(0), 0, 0
+    truth = 100 * stats.norm.cdf(0.8 / math.sqrt(1 + 2**2 + spread**2))
+    for _ in range(400):
+        hardness = 2 * random.standard_normal(500)
+        a, b = (simulate(random, 0.8, spread, seeds, hardness) for _ in range(2))
+        _, low, high = estimate(a)
+        covered += low <= truth <= high
+        tied += estimate(a, b).verdict == "cannot tell"
+    assert min(covered, tied) >= 0.94 * 400
+
+
+def test_pairing_finds_a_gain_that_two_intervals_would_hide():
+    base = np.tile(np.arange(1000) < 500, (3, 1))
+    better = np.tile(np.arange(1000) < 515, (3, 1))
+    assert estimate(better).low < estimate(base).high
+    paired = stats.ttest_rel(100.0 * better[0], 100.0 * base[0]).confidence_interval()
+    assert estimate(better, base) == pytest.approx((1.5, *paired))
+    assert (estimate(better, base).verdict, estimate(base, better).verdict) == ("better", "worse")
+
+
+def test_the_seeds_spread_hides_a_gain_that_the_puzzles_alone_would_show():
+    a, b = ([40, 55, 70], [48, 50, 52])
+    ours, theirs = (np.arange(100_000) < 1000 * np.array(x)[:, None] for x in (a, b))
+    welch = stats.ttest_ind(a, b, equal_var=False).confidence_interval()
+    assert estimate(ours, theirs) == pytest.approx((5, *welch), abs=0.01)
+    assert estimate(ours, theirs).verdict == "cannot tell"
+
+
+@pytest.mark.parametrize("seeds", [(1, 1), (1, 5), (5, 1)])
+def test_one_seed_never_declares_a_winner(seeds):
+    gain = estimate(np.ones((seeds[0], 9000), bool), np.zeros((seeds[1], 9000), bool))
+    assert (gain.mean, gain.verdict) == (100, "one seed: cannot tell")
+
+
+@pytest.fixture(scope="module")
+def runs(tmp_path_factory):
+    place = tmp_path_factory.mktemp("runs")
+    cases = {
+        "a0": {},
+        "a1": {"seed": 1},
+        "b0": {"lr": 0.01},
+        "b1": {"lr": 0.01, "seed": 1},
+        "supervision": {"supervision": "rules"},
+        "data": {"data_seed": 1},
+        "budget": {"steps": 3},
+        "tested": {"test_puzzles": 14},
+    }
+    shared = {"model": "vitcn", "dataset": "raven", "steps": 2}
+    return {k: rpmlib.train(**shared | v, run_dir=place / k) for k, v in cases.items()}
+
+
+@pytest.fixture
+def results(runs):
+    rows = {"base": [runs["a0"], runs["a1"]], AWKWARD: [runs["b0"], runs["b1"]], "empty": []}
+    return rpmlib.Results(rows | {"other": [runs["data"]]}, AWKWARD, {"base": "ViTCN"})
+
+
+@pytest.mark.parametrize(
+    ("other", "cause"),
+    [("supervision", "supervision"), ("data", "data"), ("budget", "budget"), ("tested", "data")],
+)
+def test_rows_under_other_conditions_are_not_ranked_together(runs, other, cause):
+    results = rpmlib.Results({"a": [runs["a0"]], "other": [runs[other]], "b": [runs["b0"]]})
+    assert list(results.groups().values()) == [["a", "b"], ["other"]]
+    assert list(results.table()["verdict"]) == ["base", "one seed: cannot tell", "base"]
+    with pytest.raises(ValueError, match=f"differ in {cause},"):
+        results.difference("other", "a")
+
+
+def test_a_row_is_one_model_with_distinct_seeds(runs):
+    with pytest.raises(ValueError, match="repeats a seed"):
+        rpmlib.Results({"a": [runs["a0"], runs["a0"]]})
+    with pytest.raises(ValueError, match="differ in lr"):
+        rpmlib.Results({"a": [runs["a0"], runs["b1"]]})
+
+
+def test_tables_hold_the_runs_figures_and_keep_published_ones_apart(results, runs):
+    table, layouts = (t.set_index("row") for t in (results.table(), results.layouts()))
+    a0, a1, b0, b1 = (runs[k].metrics["test"] for k in ("a0", "a1", "b0", "b1"))
+    assert list(table.loc["base", ["seed 0", "seed 1"]]) == [a0["average"], a1["average"]]
+    gain = (b0["average"] + b1["average"] - a0["average"] - a1["average"]) / 2
+    assert table.loc[AWKWARD, "difference"] == pytest.approx(gain)
+    assert list(table.loc["base", ["published", "published in"]]) == [93.15, "ViTCN Table I"]
+    assert table["published"].count() == 1
+    centre = (a0["layouts"]["center_single"] + a1["layouts"]["center_single"]) / 2
+    assert list(layouts.loc["base", ["C", "published C"]]) == pytest.approx([centre, 97.02])
+    on_centre = results.difference(AWKWARD, "base", layouts="C").mean
+    assert on_centre == pytest.approx(layouts.loc[AWKWARD, "C"] - centre)
+
+
+@pytest.mark.parametrize("layouts", [False, True])
+def test_exports_keep_labels_as_text(results, tmp_path, layouts):
+    for suffix in ("csv", "md", "tex"):
+        results.export(tmp_path / f"t.{suffix}", layouts)
+    table = results.layouts() if layouts else results.table()
+    pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "t.csv"), table, atol=1e-3)
+    assert (
+        r"| \[\*\] 5% a\_b \& \<i\>\$x\$\</i\> \| \\input{y} |" in (tmp_path / "t.md").read_text()
+    )
+    latex = (tmp_path / "t.tex").read_text()
+    assert latex.count(r"\begin{tabular}") == 2
+    assert r"{[}{*}] 5\% a\_b \& \textless{}i\textgreater{}\$x\$" in latex
+    assert r"\input" not in latex
+    assert "<i>$x" not in views.table(results, layouts).data
+    views.plot_results(results).savefig(tmp_path / "t.png")
+    with pytest.raises(ValueError, match=r"choose from \.csv"):
+        results.export(tmp_path / "t.xlsx")
+
+
+def test_a_run_is_found_under_an_older_name_and_without_newer_options():
+    run = rpmlib.train(minutes=1e-9)
+    record = run.record
+    del record["settings"]["test_puzzles"], record["settings"]["options"]["reasoner"]
+    (run.folder / "settings.json").write_text(json.dumps(record))
+    older = shutil.move(run.folder, run.folder.with_name(f"{run.folder.name[:-8]}0123abcd"))
+    assert rpmlib.train().folder == older
+    assert rpmlib.Job(options={"reasoner": "mean"}).folder != older
+
+
+@pytest.mark.parametrize("name", ["table1", "table2", "attention", "contrast", "vitcn"])
+def test_the_reference_results_are_those_of_the_shipped_sweeps(name):
+    results, plan = rpmlib.reference_results(name), rpmlib.Sweep(name, preset="cpu").plan
+    assert list(results.rows) == [row.label for row in plan.rows]
+    assert len(results.groups()) == 1
+    for row in plan.rows:
+        assert [run.settings["seed"] for run in results.rows[row.label]] == plan.seeds
+        for run in results.rows[row.label]:
+            assert run.metrics["train_puzzles"] == 42_000
+            assert run.accuracy["count"].min() == 400
+            for option, value in row.parameters["options"].items():
+                assert str(run.settings["options"][option]).lower() == value
