@@ -9,8 +9,8 @@ from torch.utils.flop_counter import FlopCounterMode
 
 import rpmlib
 from benchmarks.timing import seconds
-from rpmlib.data.batches import Panels, TrainingBatches
 from rpmlib.training.building import construct
+from rpmlib.training.dataset import training_batches
 from rpmlib.training.job import resolve
 from rpmlib.training.step import Stepper
 
@@ -23,8 +23,8 @@ class Rig:
         torch.manual_seed(0)
         model: Any = construct(settings.model, settings.options)
         self.stepper = Stepper(model, settings, device, plain)
-        panels = Panels(rpmlib.generate("iraven", 100), model.image_size, device)
-        self.batches = TrainingBatches(panels, settings.batch_size, 0, settings.swap_rows)
+        self.size, puzzles = model.image_size, rpmlib.generate("iraven", 100)
+        self.batches = training_batches(settings, puzzles, self.size, device)
         self.batch = self.batches.get(0)
 
     def step(self) -> None:
@@ -34,8 +34,7 @@ class Rig:
 def drawing_seconds(rig: Rig) -> float:
     """Time a batch in the second epoch of a set too large for the processor's caches."""
     settings, steps = rig.settings, count()
-    panels = Panels(rpmlib.generate("iraven", 1000), rig.batches.panels.size, rig.device)
-    batches = TrainingBatches(panels, settings.batch_size, 0, settings.swap_rows)
+    batches = training_batches(settings, rpmlib.generate("iraven", 1000), rig.size, rig.device)
     return seconds(lambda: batches.get(next(steps)), 50, 7000 // settings.batch_size)
 
 

@@ -15,6 +15,7 @@ CASES = [
     *[("hcv_arr", "smoke", {"encoder": name}) for name in ("conv", "vit")],
     *[("hcv_arr", "smoke", {"reasoner": name}) for name in ("scalar", "dist3", "mean")],
     ("hcv_arr", "smoke", {"stages": 1}),
+    ("grouped_net", "smoke", {"encoder": "patches"}),
     ("vitcn", "smoke", {"sample": True}),
     ("vitcn", "smoke", {"contrast": False}),
     ("vitcn", "smoke", {"inference": False}),
@@ -85,6 +86,7 @@ def test_features_and_attention(model):
     scores, features = model.scores_and_features(panels)
     same(scores, model(panels))
     assert features.shape == (2, 8, model.feature_size)
+    assert model.scores_and_all_features(panels)[2].shape == (2, 16, model.panel_feature_size)
     if not getattr(model, "attention_map", None):
         assert not any(isinstance(layer, blocks.Attention) for layer in model.modules())
         return

@@ -35,6 +35,7 @@ def assert_same_outcome(run, other):
     [
         {"optimizer": "muon", "swap_rows": True, "options": {"reasoner": "redrawn"}},
         {"model": "vitcn", "options": {"sample": True}, "patience": 1},
+        {"model": "grouped_net", "supervision": "attributes", "fresh": True},
     ],
     ids=str,
 )

@@ -1,17 +1,25 @@
 """Batches of tensors, drawn on demand or kept on the device."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from rpmlib.data.collection import Puzzles
 from rpmlib.progress import progress_bar
-from rpmlib.puzzles.layouts import LAYOUTS
+from rpmlib.puzzles.layouts import LAYOUTS, SLOTS
+from rpmlib.puzzles.symbols import MAX_ENTITIES, NO_LABEL, unpack_entity
 
 _ROWS_SWAPPED = (3, 4, 5, 0, 1, 2, *range(6, 16))
 _CHUNK = 512
+# For each layout, where its own slots stand in SLOTS.
+_SLOT_NUMBERS = np.array(
+    [np.resize([SLOTS.index(s) for s in layout.slots], MAX_ENTITIES) for layout in LAYOUTS.values()]
+)
 
 
 def as_input(pixels: Tensor) -> Tensor:
@@ -54,6 +62,22 @@ class Batch(NamedTuple):
     panels: Tensor  # (B, 16, S, S)
     targets: Tensor  # (B,)
     rules: Tensor  # (B, 8) classes, or NO_RULE
+    attributes: Tensor | None = None  # (B, 16, 3, slots), where asked for: see attribute_labels
+
+
+def attribute_labels(puzzles: Puzzles) -> NDArray[np.int8]:
+    """Return (N, 16, 3, slots): the Type, Size and Color that stand in each of `SLOTS`.
+
+    An empty slot has Type 0, and NO_LABEL for the rest. A puzzle without XML has no labels.
+    """
+    codes = puzzles.column("entities")
+    labels = np.full((len(codes), 16, 3, len(SLOTS)), NO_LABEL, np.int8)
+    labels[puzzles.has_entities, :, 0] = 0
+    puzzle, panel, _ = filled = np.nonzero(codes)
+    own_slot, *looks, _ = unpack_entity(codes[filled])
+    slot = _SLOT_NUMBERS[puzzles.column("layout")[puzzle], own_slot]
+    labels[puzzle, panel, :, slot] = np.stack(looks, axis=1)
+    return labels
 
 
 class TrainingBatches:
@@ -62,11 +86,12 @@ class TrainingBatches:
     Batch i depends only on the seed and i, which is what lets a run continue exactly.
     """
 
-    def __init__(self, panels: Panels, batch_size: int, seed: int, swap_rows: bool) -> None:
+    def __init__(
+        self, panels: Panels, batch_size: int, seed: int, swap_rows: bool, attributes: bool = False
+    ) -> None:
         self.panels, self.batch_size, self.seed = panels, batch_size, seed
         puzzles, device = panels.puzzles, panels.device
-        self.targets = torch.from_numpy(puzzles.column("target")).to(device, torch.long)
-        self.rules = torch.from_numpy(puzzles.column("rules")).to(device, torch.long)
+        self.targets, self.rules, self.attributes = _labels(puzzles, device, attributes)
         # RAVEN's rules hold for rows in any order. PGM's may run down the columns.
         self.swappable = (puzzles.column("layout") < len(LAYOUTS)) & swap_rows
         self.orders = torch.tensor([range(16), _ROWS_SWAPPED], device=device)
@@ -81,11 +106,16 @@ class TrainingBatches:
             for epoch in range(start // count, (end - 1) // count + 1)
         ]
         rows, swapped = torch.cat(parts, dim=1)[:, rank::ranks]
-        pixels = self.panels[rows]
-        if self.swappable.any():
-            order = self.orders[swapped] + 16 * torch.arange(len(rows), device=rows.device)[:, None]
-            pixels = pixels.flatten(0, 1).index_select(0, order.flatten()).view_as(pixels)
-        return Batch(as_input(pixels), self.targets[rows], self.rules[rows])
+        order = self.orders[swapped] + 16 * torch.arange(len(rows), device=rows.device)[:, None]
+
+        def in_order(x_BP: Tensor) -> Tensor:
+            if not self.swappable.any():
+                return x_BP
+            return x_BP.flatten(0, 1).index_select(0, order.flatten()).view_as(x_BP)
+
+        attributes = None if self.attributes is None else in_order(self.attributes[rows])
+        pixels = in_order(self.panels[rows])
+        return Batch(as_input(pixels), self.targets[rows], self.rules[rows], attributes)
 
     def _plan_of(self, epoch: int) -> Tensor:
         """Return (2, N): an epoch's order, and whether each puzzle has its first rows swapped."""
@@ -98,3 +128,31 @@ class TrainingBatches:
                 torch.from_numpy(np.stack([rows, swapped])).to(self.panels.device),
             )
         return self._plan
+
+
+@dataclass(frozen=True)
+class FreshBatches:
+    """Batches that `make` generates from their puzzles' numbers, so that none is seen twice."""
+
+    make: Callable[[range], Puzzles]
+    size: int
+    device: torch.device
+    batch_size: int
+    attributes: bool
+
+    def get(self, step: int, rank: int = 0, ranks: int = 1) -> Batch:
+        puzzles = self.make(
+            range(step * self.batch_size + rank, (step + 1) * self.batch_size, ranks)
+        )
+        pixels = torch.from_numpy(puzzles.pixels(self.size)).to(self.device)
+        return Batch(as_input(pixels), *_labels(puzzles, self.device, self.attributes))
+
+
+def _labels(
+    puzzles: Puzzles, device: torch.device, attributes: bool
+) -> tuple[Tensor, Tensor, Tensor | None]:
+    return (
+        torch.from_numpy(puzzles.column("target")).to(device, torch.long),
+        torch.from_numpy(puzzles.column("rules")).to(device, torch.long),
+        torch.from_numpy(attribute_labels(puzzles)).to(device) if attributes else None,
+    )

@@ -117,6 +117,10 @@ class Puzzles:
     def has_rules(self) -> NDArray[np.bool_]:
         return np.asarray(self.column("rules")[:, 0] != NO_RULE)
 
+    @property
+    def has_entities(self) -> NDArray[np.bool_]:
+        return np.asarray(self.column("entities").any(axis=(1, 2)))
+
     def select(
         self,
         split: str | None = None,
@@ -188,10 +192,17 @@ class Puzzles:
             lines.append(f"Names repeat, as if this were two datasets: {' and '.join(pair)}")
         return "\n".join(lines)
 
-    def fingerprint(self) -> str:
+    def fingerprint(self, entities: bool = False) -> str:
         """Hash all that training can see: it changes with the content, not with its location."""
         digest = hashlib.sha256()
-        for name in ("layout", "split", "target", "rules", "ordered_hash"):
+        for name in (
+            "layout",
+            "split",
+            "target",
+            "rules",
+            "ordered_hash",
+            *["entities"] * entities,
+        ):
             digest.update(self.column(name).tobytes())
         return digest.hexdigest()[:16]
 

@@ -61,13 +61,16 @@ def generate(
 
 
 def _records(dataset: str, layout: str, numbers: range, seed: int) -> bytes:
-    records = []
-    for number in numbers:
-        symbols, target = make_puzzle(dataset, LAYOUTS[layout], number, seed)
-        fields = symbol_fields(symbols)
-        fields |= hash_fields(
-            [bytes([fields["layout"]]) + panel.tobytes() for panel in fields["entities"]]
-        )
-        fields |= {"split": _SPLIT_BY_LAST_DIGIT[number % 10], "number": number, "target": target}
-        records.append(as_record(fields))
-    return b"".join(records)
+    return b"".join(
+        generated_record(dataset, layout, number, seed, _SPLIT_BY_LAST_DIGIT[number % 10])
+        for number in numbers
+    )
+
+
+def generated_record(dataset: str, layout: str, number: int, seed: int | str, split: int) -> bytes:
+    symbols, target = make_puzzle(dataset, LAYOUTS[layout], number, seed)
+    fields = symbol_fields(symbols)
+    fields |= hash_fields(
+        [bytes([fields["layout"]]) + panel.tobytes() for panel in fields["entities"]]
+    )
+    return as_record(fields | {"split": split, "number": number, "target": target})

@@ -21,6 +21,23 @@ CHECKED = ConfigDict(extra="forbid", allow_inf_nan=False)
 FUSED_ATTENTION_BATCH = 65_535  # CUDA's fused kernels launch no larger grid
 
 
+class Solver(nn.Module):
+    """What a registered model offers (docs/own-model.md), all from one method."""
+
+    compares_candidates = False
+    order_sensitive = False
+
+    def scores_and_all_features(self, panels_BPSS: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Return (B, 8) scores, (B, 8, D) for each candidate, and (B, 16, D) for each panel."""
+        raise NotImplementedError
+
+    def scores_and_features(self, panels_BPSS: Tensor) -> tuple[Tensor, Tensor]:
+        return self.scores_and_all_features(panels_BPSS)[:2]
+
+    def forward(self, panels_BPSS: Tensor) -> Tensor:
+        return self.scores_and_all_features(panels_BPSS)[0]
+
+
 def as_ink(panels_BPSS: Tensor) -> Tensor:
     """Return (B * P, 1, S, S) pictures with background 0, so that zero padding is background."""
     device = panels_BPSS.device.type

@@ -29,6 +29,7 @@ from rpmlib.models.blocks import (
     CHECKED,
     Conv,
     ResidualBlock,
+    Solver,
     TransformerBlock,
     as_ink,
     conv_bn,
@@ -229,16 +230,16 @@ class Reasoner(nn.Module):
         return x.unflatten(0, (-1, 8))
 
 
-class HcvArr(nn.Module):
+class HcvArr(Solver):
     Config = HcvArrConfig
     title = "HCV-ARR"
-    order_sensitive = False
 
     def __init__(self, config: HcvArrConfig) -> None:
         super().__init__()
         self.config = config
         self.image_size = config.image_size
         self.feature_size = config.hidden[-1]
+        self.panel_feature_size = config.sides[-1] ** 2 * config.widths[len(config.sides) - 1]
         self.compares_candidates = config.contrast
         if config.encoder == "conv":
             self.attention_map = None  # type: ignore[assignment]
@@ -272,15 +273,12 @@ class HcvArr(nn.Module):
             found.append(rearrange(maps, "(b p) c h w -> b p h w c", p=16))
         return found
 
-    def scores_and_features(self, panels_BPSS: Tensor) -> tuple[Tensor, Tensor]:
-        """Equation 9: return (B, K) scores, and the (B, K, D) last hidden layer."""
-        stages = zip(self.reasoners, self.encode(panels_BPSS), strict=True)
-        joined_BKD = torch.cat([reason(maps) for reason, maps in stages], dim=-1)
+    def scores_and_all_features(self, panels_BPSS: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Equation 9: return (B, K) scores, the (B, K, D) last hidden layer, and the last maps."""
+        maps = self.encode(panels_BPSS)
+        joined_BKD = torch.cat([r(x) for r, x in zip(self.reasoners, maps, strict=True)], dim=-1)
         features_BKD = self.mlp(joined_BKD.flatten(0, 1)).unflatten(0, (-1, 8))
-        return self.score(features_BKD).squeeze(-1), features_BKD
-
-    def forward(self, panels_BPSS: Tensor) -> Tensor:
-        return self.scores_and_features(panels_BPSS)[0]
+        return self.score(features_BKD).squeeze(-1), features_BKD, maps[-1].flatten(2)
 
     def attention_map(self, panels_BPSS: Tensor) -> Tensor:
         """Return (B, P, H, W): the attention each place receives, averaged over all blocks."""

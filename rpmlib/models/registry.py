@@ -8,10 +8,11 @@ from typing import Any
 
 from torch import nn
 
+from rpmlib.models.grouped_net import GroupedNet
 from rpmlib.models.hcv_arr import HcvArr
 from rpmlib.models.vitcn import Vitcn
 
-MODELS: dict[str, Any] = {"hcv_arr": HcvArr, "vitcn": Vitcn}
+MODELS: dict[str, Any] = {"hcv_arr": HcvArr, "vitcn": Vitcn, "grouped_net": GroupedNet}
 OWN_MODULE = "rpmlib_own_"  # how the module of a user's file is named
 
 

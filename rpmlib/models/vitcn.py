@@ -25,6 +25,7 @@ from torch import Tensor, nn
 from rpmlib.models.blocks import (
     CHECKED,
     ResidualBlock,
+    Solver,
     TransformerBlock,
     as_ink,
     conv_bn,
@@ -169,16 +170,16 @@ class Contrast(nn.Module):
         return x_BKHWC - rearrange(common, "(b k) c h w -> b k h w c", b=len(seen))
 
 
-class Vitcn(nn.Module):
+class Vitcn(Solver):
     Config = VitcnConfig
     title = "ViTCN"
-    order_sensitive = False
 
     def __init__(self, config: VitcnConfig) -> None:
         super().__init__()
         self.config = config
         self.image_size = config.image_size
         self.feature_size = 4 * config.width
+        self.panel_feature_size = (config.image_size // config.patch) ** 2 * config.width
         self.compares_candidates = config.contrast
         self.encoder = ViT(config) if config.encoder == "vit" else ConvStem(config)
         if config.encoder == "conv":
@@ -204,8 +205,8 @@ class Vitcn(nn.Module):
         )
         self.score = nn.Linear(self.feature_size, 1)
 
-    def scores_and_features(self, panels_BPSS: Tensor) -> tuple[Tensor, Tensor]:
-        """Return (B, K) scores, and the (B, K, D) last hidden layer."""
+    def scores_and_all_features(self, panels_BPSS: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Return (B, K) scores, the (B, K, D) last hidden layer, and each panel's tokens."""
         maps_BPHWC = self.encoder(panels_BPSS)
         rule_BC = None
         if self.config.inference:
@@ -214,10 +215,7 @@ class Vitcn(nn.Module):
         for contrast, block in zip(self.contrasts, self.blocks, strict=True):
             x_BKHWC = block(contrast(x_BKHWC, rule_BC))
         features_BKD = self.hidden(x_BKHWC)
-        return self.score(features_BKD).squeeze(-1), features_BKD
-
-    def forward(self, panels_BPSS: Tensor) -> Tensor:
-        return self.scores_and_features(panels_BPSS)[0]
+        return self.score(features_BKD).squeeze(-1), features_BKD, maps_BPHWC.flatten(2)
 
     def attention_map(self, panels_BPSS: Tensor) -> Tensor:
         """Return (B, P, H, W): the attention each patch receives, averaged over all blocks."""

@@ -7,7 +7,7 @@ from rpmlib.puzzles.rules import draw_matrix
 from rpmlib.puzzles.symbols import Symbols
 
 
-def make_puzzle(variant: str, layout: Layout, number: int, seed: int) -> tuple[Symbols, int]:
+def make_puzzle(variant: str, layout: Layout, number: int, seed: int | str) -> tuple[Symbols, int]:
     """Return a puzzle and the index of its answer.
 
     The context is drawn before anything depends on `variant`, so the three variants share it.

@@ -120,6 +120,7 @@ _ALL = (
     ),
 )
 LAYOUTS = {layout.name: layout for layout in _ALL}
+SLOTS = tuple(dict.fromkeys(slot for layout in _ALL for slot in layout.slots))  # 22 distinct ones
 
 # What a puzzle's `layout` can be. The last two are for files that have none of the seven.
 SHORT_NAMES = {layout.name: layout.short for layout in _ALL} | {"pgm": "PGM", "unknown": "unknown"}

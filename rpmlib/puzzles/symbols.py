@@ -2,15 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
+
+from numpy.typing import NDArray
 
 from rpmlib.puzzles.layouts import Layout
+
+Code = TypeVar("Code", int, NDArray[Any])
 
 RULE_NAMES = ("Constant", "Progression", "Arithmetic", "Distribute_Three")
 LOOKS = ("Type", "Size", "Color")
 MAX_ENTITIES = 9
 MAX_RULES = 8
-NO_RULE = -1
+NO_RULE = NO_LABEL = -1
 RULE_CLASSES = 7  # the four names, then the last three again for rules on Position
 
 
@@ -57,7 +61,7 @@ def pack_panel(layout: Layout, panel: Panel) -> list[int]:
     return codes + [0] * (MAX_ENTITIES - len(codes))
 
 
-def unpack_entity(code: int) -> tuple[int, int, int, int, int]:
+def unpack_entity(code: Code) -> tuple[Code, Code, Code, Code, Code]:
     """Return the index into the layout's slots, then Type, Size, Color and Angle."""
     rest, angle = divmod(code - 1, 8)
     rest, color = divmod(rest, 10)

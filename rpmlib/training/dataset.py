@@ -1,14 +1,20 @@
 """The puzzles that a run's settings name, checked for anything that would spoil its result."""
 
+from functools import partial
+
 import numpy as np
+import torch
 
 from rpmlib import workspace
+from rpmlib.data.batches import FreshBatches, Panels, TrainingBatches
 from rpmlib.data.cache import load
 from rpmlib.data.collection import Puzzles
+from rpmlib.data.fresh import fresh_puzzles
 from rpmlib.data.generate import STANDARD_PER_LAYOUT, generate
 from rpmlib.data.records import SPLITS
 from rpmlib.puzzles.candidates import VARIANT_TITLES
-from rpmlib.puzzles.layouts import layout_names
+from rpmlib.puzzles.layouts import LAYOUTS, layout_names
+from rpmlib.training.settings import Settings
 from rpmlib.training.values import check_names
 
 
@@ -41,6 +47,18 @@ def open_dataset(
                 f"{dataset} has no {layout} puzzles; it has {', '.join(puzzles.counts().index)}"
             )
     return puzzles.select(layout=layouts)
+
+
+def training_batches(
+    settings: Settings, train: Puzzles, size: int, device: torch.device
+) -> TrainingBatches | FreshBatches:
+    s, attributes = settings, settings.supervision == "attributes"
+    if not s.fresh:
+        panels = Panels(train, size, device)
+        return TrainingBatches(panels, s.batch_size, s.seed, s.swap_rows, attributes)
+    layouts = tuple(LAYOUTS) if s.layouts == "all" else layout_names(s.layouts)
+    make = partial(fresh_puzzles, s.dataset, layouts, key=f"{s.data_seed} {s.seed}")
+    return FreshBatches(make, size, device, s.batch_size, attributes)
 
 
 def check_trainable(puzzles: Puzzles) -> None:

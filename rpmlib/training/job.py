@@ -20,7 +20,7 @@ from rpmlib.training.dataset import check_trainable, dataset_name, open_dataset
 from rpmlib.training.evaluation import checked_scores, evaluating
 from rpmlib.training.hardware import choose_device, uses_bf16
 from rpmlib.training.loop import Loop, total_steps
-from rpmlib.training.objective import offers_features
+from rpmlib.training.objective import NEEDS
 from rpmlib.training.runs import Run
 from rpmlib.training.settings import SETTING_NAMES, Settings, overlaid, preset_name, preset_values
 from rpmlib.training.values import check_names, convert, fill, unset
@@ -68,14 +68,17 @@ class Job:
         check_trainable(self.puzzles)
         self.test = self.puzzles.select(split="test").spread(settings.test_puzzles)
         training = self.puzzles.select(split="train")
+        if settings.supervision == "attributes" and not training.has_entities.any():
+            settings = _less_supervised(settings, given, f"{self.puzzles.name} has no XML files")
         if settings.supervision == "rules" and not training.has_rules.any():
-            settings = _answers_only(
-                settings, given, f"{self.puzzles.name} does not give its rules"
-            )
+            why = f"{self.puzzles.name} does not give its rules"
+            settings = _less_supervised(settings, given, why)
         self.settings = settings
         self.steps = total_steps(settings, len(training))
 
         data = {"fingerprint": self.puzzles.fingerprint(), **self.puzzles.counts().sum().to_dict()}
+        if settings.supervision == "attributes":
+            data["with entities"] = self.puzzles.fingerprint(entities=True)
         self.record = {
             "settings": asdict(settings),
             "data": data,
@@ -143,8 +146,10 @@ def resolve(given: dict[str, Any], here: bool = True) -> tuple[Settings, torch.d
     settings = fill(Settings, values, "parameter")
 
     if settings.dataset not in VARIANT_TITLES:
-        if "per_layout" in given or settings.data_seed:
-            raise ValueError("per_layout and data_seed are for generated datasets, not for files")
+        if "per_layout" in given or settings.data_seed or settings.fresh:
+            raise ValueError(
+                "fresh, per_layout and data_seed are for generated datasets, not for files"
+            )
         settings = replace(settings, per_layout=None)
     if settings.epochs is None and settings.steps is None:
         raise ValueError(f"preset {preset} gives neither epochs nor steps")
@@ -193,9 +198,9 @@ def _tried(settings: Settings, given: dict[str, Any]) -> Settings:
         raise ValueError(
             f"{settings.model} has no parameters to train; score it with rpmlib.evaluate"
         )
-    if settings.supervision == "rules" and not offers_features(trial):
-        why = f"{type(trial).__name__} has no scores_and_features and feature_size"
-        return _answers_only(settings, given, why)
+    while lacking := [name for name in NEEDS[settings.supervision] if not hasattr(trial, name)]:
+        why = f"{type(trial).__name__} has no {' and '.join(lacking)}"
+        settings = _less_supervised(settings, given, why)
     return settings
 
 
@@ -203,12 +208,13 @@ def _has_loss(cls: type) -> bool:
     return callable(getattr(cls, "loss", None))
 
 
-def _answers_only(settings: Settings, given: dict[str, Any], why: str) -> Settings:
+def _less_supervised(settings: Settings, given: dict[str, Any], why: str) -> Settings:
     """A preset's supervision is the most that a run may use; the user's own is a demand."""
+    less: Any = "rules" if settings.supervision == "attributes" else "answers"
     if "supervision" in given:
-        raise ValueError(f"supervision is {settings.supervision!r}, but {why}; choose answers")
-    _say(f"Training from answers alone, since {why}.")
-    return replace(settings, supervision="answers")
+        raise ValueError(f"supervision is {settings.supervision!r}, but {why}; choose {less}")
+    _say(f"Training from {'answers alone' if less == 'answers' else less}, since {why}.")
+    return replace(settings, supervision=less)
 
 
 def _outcome(run: Run) -> str:

@@ -16,12 +16,13 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from rpmlib.data.batches import Panels, TrainingBatches, as_input
+from rpmlib.data.batches import Panels, as_input
 from rpmlib.data.collection import Puzzles
 from rpmlib.data.records import short_hash
 from rpmlib.progress import progress_bar
 from rpmlib.training import runs
 from rpmlib.training.building import construct
+from rpmlib.training.dataset import training_batches
 from rpmlib.training.evaluation import checked_scores, evaluating, prediction_table
 from rpmlib.training.hardware import environment
 from rpmlib.training.settings import Settings
@@ -78,20 +79,20 @@ class Loop:
         self.settings, self.puzzles, self.folder = settings, puzzles, folder
         self.device, self.team = device, team
         torch.manual_seed(settings.seed)
-        self.model: Any = construct(settings.model, settings.options)
+        model: Any = construct(settings.model, settings.options)
+        self.model = model
         self.stepper = Stepper(self.model, settings, device)
 
         train = puzzles.select(split="train")
-        self.batches = TrainingBatches(
-            self._panels(train), settings.batch_size, settings.seed, settings.swap_rows
-        )
+        self.batches = training_batches(settings, train, self.model.image_size, device)
         self.val = self._panels(puzzles.select(split="val").spread(settings.val_puzzles))
         self.train_count, self.steps = len(train), total_steps(settings, len(train))
         self.val_every = settings.val_every or math.ceil(len(train) / settings.batch_size)
 
         self.progress = Progress()
         self.best: dict[str, Tensor] = {}
-        self.sums = torch.zeros(3, device=device)  # of the steps' figures, since the last log row
+        self.figure_names = self.stepper.objective.figure_names
+        self.sums = torch.zeros(len(self.figure_names), device=device)  # since the last log row
         self.scores = torch.zeros(0, 8, device=device)  # of a validation or test under way
         if (folder / runs.CHECKPOINT).exists():
             self._restore()
@@ -164,21 +165,13 @@ class Loop:
         if progress.step % log_every == 0 or self._validation_is_due():  # the host waits only here
             count = team.size * (progress.step - (progress.log[-1]["step"] if progress.log else 0))
             self._check_finite()
-            loss, rule_loss, solved = (team.sum(self.sums) / count).tolist()
+            row = dict(zip(self.figure_names, (team.sum(self.sums) / count).tolist(), strict=True))
             self.sums.zero_()
-            if settings.supervision != "rules":
-                rule_loss = math.nan
-            row = (
-                progress.step,
-                self._seen / self.train_count,
-                self._seen,
-                progress.seconds,
-                lr,
-                loss,
-                rule_loss,
-                100 * solved,
-            )
-            progress.log.append(dict(zip(LOG_COLUMNS, row, strict=False)))
+            row["accuracy"] *= 100
+            if settings.supervision == "answers":
+                row["rule_loss"] = math.nan
+            row |= {"step": progress.step, "epoch": self._seen / self.train_count, "lr": lr}
+            progress.log.append(row | {"puzzles_seen": self._seen, "seconds": progress.seconds})
 
     def _seed(self, more: str = "") -> None:
         """Seed dropout and its like by the step, so that a checkpoint needs no random state."""
@@ -258,14 +251,18 @@ class Loop:
     def _write_results(self, predictions: pd.DataFrame | None = None) -> None:
         """Write what people read. metrics.json goes last: it marks a run as finished."""
         progress = self.progress
-        log = pd.DataFrame(progress.log, columns=list(LOG_COLUMNS))
+        log = pd.DataFrame(
+            progress.log, columns=[*dict.fromkeys([*LOG_COLUMNS, *self.figure_names])]
+        )
         write_bytes(self.folder / runs.LOG, log.to_csv(index=False, float_format="%.6g").encode())
         if self.best:
             write_tensors(self.folder / runs.WEIGHTS, self.best)
         named = ("model", "dataset", "preset", "supervision", "seed")
         metrics = {name: getattr(self.settings, name) for name in named} | {
             "finished": predictions is not None,
-            "train_puzzles": min(self.train_count, self._seen),
+            "train_puzzles": self._seen
+            if self.settings.fresh
+            else min(self.train_count, self._seen),
             "puzzles_seen": self._seen,
             "train_seconds": round(progress.seconds, 1),
             "steps": progress.step,

@@ -1,5 +1,6 @@
-"""What training minimises: the loss on the answer, and the shared rule head's."""
+"""What training minimises: the loss on the answer, and those of the heads that all models share."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -7,12 +8,16 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from rpmlib.puzzles.symbols import MAX_RULES, NO_RULE, RULE_CLASSES
+from rpmlib.training.attributes import AttributeHead
 from rpmlib.training.evaluation import check_shape, checked_scores
 from rpmlib.training.settings import Settings
 
-
-def offers_features(model: nn.Module) -> bool:
-    return hasattr(model, "scores_and_features") and hasattr(model, "feature_size")
+# What a model must offer for each kind of supervision. Each kind includes the one before it.
+NEEDS = {
+    "answers": (),
+    "rules": ("scores_and_features", "feature_size"),
+    "attributes": ("scores_and_all_features", "feature_size", "panel_feature_size"),
+}
 
 
 class Objective(nn.Module):
@@ -21,35 +26,56 @@ class Objective(nn.Module):
     def __init__(self, model: Any, settings: Settings) -> None:
         super().__init__()
         self.model: Any = model
-        self.loss, self.rule_weight = settings.loss, settings.rule_weight
-        self.rule_head = None
-        if settings.supervision == "rules":
-            self.rule_head = nn.Linear(self.model.feature_size, MAX_RULES * RULE_CLASSES)
+        self.loss, self.supervision = settings.loss, settings.supervision
+        self.rule_weight, self.attribute_weight = settings.rule_weight, settings.attribute_weight
+        self.figure_names = ["loss", "rule_loss", "accuracy"]
+        if settings.supervision != "answers":
+            self.rule_head = nn.Linear(model.feature_size, MAX_RULES * RULE_CLASSES)
+        if settings.supervision == "attributes":
+            self.attribute_head = AttributeHead(model.panel_feature_size)
+            self.figure_names.append("attribute_loss")
 
-    def forward(self, panels: Tensor, targets: Tensor, rules: Tensor) -> tuple[Tensor, Tensor]:
-        """Return the loss and, for the log, the answer loss, rule loss and share solved."""
-        if self.rule_head is None:
-            scores = checked_scores(self.model, panels)
-            rule_loss = scores.new_zeros(())
-        else:
-            scores, features = self.model.scores_and_features(panels)
-            check_shape(self.model, "scores_and_features", scores, (len(panels), 8), "the scores")
-            check_shape(
-                self.model,
-                "scores_and_features",
-                features,
-                (len(panels), 8, self.model.feature_size),
-                "the features",
-            )
-            of_answer = (features * _one_hot(targets).to(features.dtype).unsqueeze(-1)).sum(1)
-            logits = self.rule_head(of_answer).float().view(-1, RULE_CLASSES)
-            total = F.cross_entropy(logits, rules.flatten(), ignore_index=NO_RULE, reduction="sum")
-            rule_loss = total / (rules != NO_RULE).sum().clamp(min=1)
+    def forward(
+        self, panels: Tensor, targets: Tensor, rules: Tensor, attributes: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """Return the loss and, for the log, the figures that `figure_names` lists."""
+        scores, *features = self._outputs(panels)
         on_answer = self.answer_loss(scores.float(), targets)
-        solved = (scores.argmax(1) == targets).float().mean()
-        return on_answer + self.rule_weight * rule_loss, torch.stack(
-            [on_answer, rule_loss, solved]
-        ).detach()
+        on_rules = (
+            self._rule_loss(features[0], targets, rules)
+            if features
+            else torch.zeros_like(on_answer)
+        )
+        loss = on_answer + self.rule_weight * on_rules
+        figures = [on_answer, on_rules, (scores.argmax(1) == targets).float().mean()]
+        if self.supervision == "attributes":
+            assert attributes is not None
+            figures.append(self.attribute_head.loss(features[1], attributes))
+            loss = loss + self.attribute_weight * figures[-1]
+        return loss, torch.stack(figures).detach()
+
+    def _outputs(self, panels: Tensor) -> Sequence[Tensor]:
+        """Return the scores, then the features that the supervision needs."""
+        if self.supervision == "answers":
+            return [checked_scores(self.model, panels)]
+        method, count = NEEDS[self.supervision][0], len(panels)
+        shapes = {"the scores": (count, 8), "the features": (count, 8, self.model.feature_size)}
+        if self.supervision == "attributes":
+            shapes["each panel's features"] = (count, 16, self.model.panel_feature_size)
+        outputs = getattr(self.model, method)(panels)
+        if len(outputs) != len(shapes):
+            raise ValueError(
+                f"{type(self.model).__name__}.{method} must return {', '.join(shapes)}"
+            )
+        for output, (meaning, shape) in zip(outputs, shapes.items(), strict=True):
+            check_shape(self.model, method, output, shape, meaning)
+        return outputs
+
+    def _rule_loss(self, features_BKD: Tensor, targets: Tensor, rules: Tensor) -> Tensor:
+        of_answer = (features_BKD * _one_hot(targets).to(features_BKD.dtype).unsqueeze(-1)).sum(1)
+        logits = self.rule_head(of_answer).float().view(-1, RULE_CLASSES)
+        total = F.cross_entropy(logits, rules.flatten(), ignore_index=NO_RULE, reduction="sum")
+        return total / (rules != NO_RULE).sum().clamp(min=1)
 
     def answer_loss(self, scores: Tensor, targets: Tensor) -> Tensor:
         if self.loss != "own":

@@ -27,10 +27,11 @@ class Settings:
     dataset: str = "iraven"
     preset: str = "cpu"
     layouts: str = "all"
-    supervision: Literal["answers", "rules"] = "answers"
+    supervision: Literal["answers", "rules", "attributes"] = "answers"
     seed: Seed = 0
     data_seed: Seed = 0
     per_layout: Annotated[int, Field(ge=10, le=MAX_PER_LAYOUT)] | None = None
+    fresh: bool = False
     options: dict[str, Any] = dataclasses.field(default_factory=dict)
 
     epochs: PositiveFloat | None = None
@@ -44,6 +45,7 @@ class Settings:
     halve_every: PositiveFloat = 20.0
     loss: Literal["ce", "bce", "own"] = "ce"
     rule_weight: NonNegativeFloat = 4.0
+    attribute_weight: NonNegativeFloat = 4.0
     swap_rows: bool = False
 
     val_every: PositiveInt | None = None

@@ -38,6 +38,7 @@ def identity(record: Mapping[str, Any]) -> dict[str, Any]:
     values["model"] = values["model"].rpartition(":")[2]
     values["dataset"] = values["dataset"] if values["dataset"] in VARIANT_TITLES else "files"
     values |= {"data": record["data"]["fingerprint"], "model file": record.get("model_source")}
+    values["entities"] = record["data"].get("with entities")
     return dict(json.loads(json.dumps(values)))
 
 

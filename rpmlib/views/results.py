@@ -17,7 +17,7 @@ from rpmlib.training.job import Job
 from rpmlib.training.published import published
 from rpmlib.training.runs import Run
 from rpmlib.views.puzzle import show_puzzles
-from rpmlib.views.style import BLUE, DARK, GREEN, ORANGE, mark_chance, new_figure
+from rpmlib.views.style import BLUE, DARK, GREEN, ORANGE, RED, mark_chance, new_figure
 
 _COLUMNS = ["all", *(layout.short for layout in LAYOUTS.values())]
 _PROTOCOLS = {
@@ -27,6 +27,7 @@ _PROTOCOLS = {
 _SUPERVISION = {
     "answers": "from answers alone",
     "rules": "with each puzzle's rules as extra labels",
+    "attributes": "with each puzzle's rules and each entity's attributes as extra labels",
 }
 
 
@@ -34,6 +35,7 @@ def describe_job(job: Job) -> str:
     """Say in a few lines what is about to run, and where."""
     s, counts = job.settings, job.puzzles.counts().sum()
     origin = f"generated with seed {s.data_seed}" if s.dataset in VARIANT_TITLES else "from files"
+    origin += "; training draws fresh puzzles in place of the train split" * s.fresh
     precision = "bf16" if uses_bf16(s.precision, job.device) else "fp32"
     facts = {
         "model": f"{s.model}, preset {s.preset}, seed {s.seed}",
@@ -67,6 +69,10 @@ def plot_learning(run: Run) -> Figure:
     losses.plot(val["step"], val["val_loss"], "o-", color=ORANGE, ms=4, label="answers, validation")
     if log["rule_loss"].notna().any():
         losses.plot(log["step"], log["rule_loss"], ":", color=GREEN, label="rules, training")
+    if "attribute_loss" in log:
+        losses.plot(
+            log["step"], log["attribute_loss"], ":", color=RED, label="attributes, training"
+        )
     losses.set(xlabel="step", ylabel="loss", ylim=(0, None))
     accuracy.plot(log["step"], log["accuracy"], color=BLUE, label="training")
     accuracy.plot(val["step"], val["val_accuracy"], "o-", color=ORANGE, ms=4, label="validation")
@@ -84,7 +90,7 @@ def plot_learning(run: Run) -> Figure:
 def papers_rows(run: Run) -> pd.DataFrame:
     """Return the paper's row for this model and dataset or, where none matches, all its rows.
 
-    A user's own model is shown beside HCV-ARR. Files do not say which dataset they are.
+    A model without a paper is shown beside HCV-ARR. Files do not say which dataset they are.
     """
     table = published()
     contrast = "contrast" if run.settings["options"].get("contrast") else "no contrast"
@@ -96,7 +102,7 @@ def papers_rows(run: Run) -> pd.DataFrame:
 
 
 def _paper_of(run: Run) -> str:
-    return "HCV-ARR" if run.is_own else run.model_title
+    return run.model_title if run.model_title in _PROTOCOLS and not run.is_own else "HCV-ARR"
 
 
 def comparison(*runs: Run) -> pd.DataFrame:

@@ -175,7 +175,11 @@ def _conditions(run: Run) -> dict[str, Any]:
     """Return what two runs must share to be ranked together."""
     settings, metrics = run.settings, run.metrics
     return {
-        "data": (run.record["data"]["fingerprint"], metrics["test"]["count"]),
+        "data": (
+            run.record["data"]["fingerprint"],
+            metrics["test"]["count"],
+            settings.get("fresh", False),
+        ),
         "supervision": settings["supervision"],
         "budget": (settings["preset"], _allowed(run), settings["patience"]),
     }
@@ -189,6 +193,7 @@ def _allowed(run: Run) -> int:
 def _in_words(run: Run) -> str:
     s = run.settings
     data = run.dataset_title + f" seed {s['data_seed']}" * bool(s["data_seed"])
+    data += ", a fresh stream" * s.get("fresh", False)
     if s["layouts"] != "all":
         data += f" ({', '.join(SHORT_NAMES[name] for name in s['layouts'].split(','))})"
     return (

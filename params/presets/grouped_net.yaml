@@ -1,0 +1,29 @@
+# GroupedNet, laid over common.yaml. It has one size, which is small already.
+
+smoke:
+  options:
+    image_size: 40
+    rings: 3
+    width: 8
+    objects: 2
+    object_groups: 2
+    place_groups: 2
+    reasoner_width: 16
+    row_features: 8
+    hidden: 32
+
+cpu:
+  lr: 1.2e-2
+
+gpu:
+  lr: 1.2e-2
+
+paper:  # it has no paper: this is the usual protocol, 42,000 puzzles and answers alone
+  epochs: 10
+  patience: none
+  batch_size: 64
+  optimizer: muon
+  lr: 1.2e-2
+  beta2: 0.98
+  weight_decay: 0.03
+  schedule: trapezoid

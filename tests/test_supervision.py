@@ -1,0 +1,93 @@
+"""Attribute labels, and the fresh stream."""
+
+import numpy as np
+import pytest
+import torch
+from helpers import weights
+
+import rpmlib
+from rpmlib.data.batches import Panels, TrainingBatches, attribute_labels
+from rpmlib.data.fresh import fresh_puzzles
+from rpmlib.models.registry import MODELS
+from rpmlib.puzzles.checker import solve
+from rpmlib.puzzles.layouts import LAYOUTS, SLOTS
+from rpmlib.training.dataset import training_batches
+
+CPU = torch.device("cpu")
+
+
+def test_labels_say_what_stands_in_every_slot():
+    puzzles = rpmlib.generate("raven", 4)
+    for puzzle, labels in zip(puzzles, attribute_labels(puzzles), strict=True):
+        for panel, found in zip(puzzle.symbols.panels, labels, strict=True):
+            expected = dict.fromkeys(SLOTS, (0, -1, -1))
+            for component, group in zip(puzzle.symbols.layout.components, panel, strict=True):
+                for slot, *looks, _ in zip(*group, strict=True):
+                    expected[component.slots[slot]] = tuple(looks)
+            assert list(zip(*found.tolist(), strict=True)) == list(expected.values())
+
+
+def test_labels_follow_their_panels_when_rows_are_swapped(small):
+    labelled = {
+        pixels.tobytes(): labels.tolist()
+        for pixels, labels in zip(
+            small.pixels(160).reshape(-1, 160, 160),
+            attribute_labels(small).reshape(-1, 3, len(SLOTS)),
+            strict=True,
+        )
+    }
+    centre = small.select(layout="C")
+    batch = TrainingBatches(Panels(centre, 160, CPU), 10, 0, swap_rows=True, attributes=True).get(0)
+    for panel, labels in zip(
+        batch.panels.flatten(0, 1), batch.attributes.flatten(0, 1), strict=True
+    ):
+        assert labelled[(255 * panel).round().byte().numpy().tobytes()] == labels.tolist()
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_attribute_labels_reach_the_model_and_their_head_is_not_saved(model):
+    given = {"model": model, "supervision": "attributes", "steps": 3}
+    run = rpmlib.train(**given)
+    assert run.log["attribute_loss"].between(0.1, 5).all()
+    assert weights(run) != weights(rpmlib.train(**given, attribute_weight=0))
+    assert run.load_model().state_dict().keys() == rpmlib.build_model(model).state_dict().keys()
+
+
+def test_files_need_xml_for_attributes_and_a_change_to_it_is_another_run(folder):
+    given = {"dataset": folder, "supervision": "attributes"}
+    whole, on_rules = rpmlib.Job(**given).folder, rpmlib.Job(dataset=folder).folder
+    (folder / "center_single/RAVEN_0_train.xml").unlink()
+    assert (attribute_labels(rpmlib.load(folder))[0] == -1).all()
+    assert rpmlib.Job(**given).folder != whole
+    assert rpmlib.Job(dataset=folder).folder == on_rules
+    for file in folder.glob("*/*.xml"):
+        file.unlink()
+    with pytest.raises(ValueError, match="has no XML files; choose rules"):
+        rpmlib.Job(**given)
+    with pytest.raises(ValueError, match=r"fresh, .* are for generated datasets"):
+        rpmlib.Job(dataset=folder, fresh=True)
+
+
+def test_the_stream_is_sound_and_shares_nothing_with_any_split():
+    stream = fresh_puzzles("iraven", tuple(LAYOUTS), range(700), "0 0")
+    assert stream.counts()["train"].tolist() == [100] * 7
+    assert all(solve(puzzle.symbols) == [puzzle.target] for puzzle in stream[:70])
+    others = [rpmlib.generate("iraven", 100, seed) for seed in (0, 1)]
+    contexts = [x.tobytes() for p in (stream, *others) for x in p.column("entities")[:, :8]]
+    assert len(set(contexts)) == 2100
+
+
+def test_fresh_batches_never_repeat_and_processes_share_them_out():
+    job = rpmlib.Job(fresh=True, layouts="2x2,L-R", supervision="attributes")
+    batches = training_batches(job.settings, job.puzzles, 20, CPU)
+    panels = torch.cat([batches.get(step).panels for step in range(5)])
+    assert len(panels.unique(dim=0)) == 40
+    for whole, share in zip(batches.get(3), batches.get(3, 1, 2), strict=True):
+        assert torch.equal(whole[1::2], share)
+    assert np.array_equal(batches.make(range(4)).table()["layout"].unique(), [*LAYOUTS][1:4:2])
+
+
+def test_a_fresh_run_counts_its_puzzles_and_is_not_ranked_with_a_standard_one():
+    fresh, standard = (rpmlib.train(model="grouped_net", fresh=flag) for flag in ("true", "false"))
+    assert (fresh.metrics["train_puzzles"], standard.metrics["train_puzzles"]) == (96, 84)
+    assert len(rpmlib.Results({"fresh": [fresh], "standard": [standard]}).groups()) == 2
