@@ -1,0 +1,7 @@
+title: GroupedNet on the three datasets
+model: grouped_net
+seeds: [0, 1, 2]
+rows:
+  I-RAVEN: {dataset: iraven}
+  RAVEN: {dataset: raven}
+  RAVEN-FAIR: {dataset: raven_fair}
