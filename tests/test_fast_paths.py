@@ -45,7 +45,8 @@ def test_the_fused_optimiser_moves_weights_as_the_plain_one_does(optimizer):
 
 @pytest.mark.parametrize("model", MODELS)
 def test_a_step_compiles_into_one_graph(model):
-    rig = Rig(model=model, supervision="rules")
+    torch.compiler.reset()
+    rig = Rig(model=model, supervision="attributes" if model == "grouped_net" else "rules")
     compiled = torch.compile(rig.stepper.objective, backend="eager", fullgraph=True)
     results = []
     for forward in (rig.stepper.objective, compiled):
@@ -62,12 +63,12 @@ def test_a_step_on_resident_data_never_waits_for_a_value(model, small):
             return function(*args, **kwargs or {})
 
     rig, used = Rig(model=model, supervision="rules", optimizer="muon"), set()
-    panels = Panels(small, 32, CPU, resident=True)
+    panels = Panels(small, rig.size, CPU, resident=True)
     batches = TrainingBatches(panels, 8, 0, swap_rows=True)
     panels.puzzles = None
     with Recorder():
         rig.stepper(batches.get(1), 1e-3)
-    assert "convolution_backward" in used
+    assert "threshold_backward" in used or "elu_backward" in used
     assert not used & {"_local_scalar_dense", "is_nonzero", "nonzero", "masked_select", "equal"}
 
 

@@ -4,8 +4,8 @@ import pytest
 import torch
 
 import rpmlib
-from rpmlib.models.hcv_arr import HcvArrConfig, WindowBlock
-from rpmlib.models.relations import ARR, RELATIONS
+from rpmlib.models.hcv_arr import RELATIONS, HcvArrConfig, WindowBlock
+from rpmlib.models.relations import ARR
 from rpmlib.training.job import resolve
 
 

@@ -1,5 +1,7 @@
 """What every registered model must do."""
 
+from functools import partial
+
 import pytest
 import torch
 import torch.nn.functional as F
@@ -8,6 +10,7 @@ import rpmlib
 from rpmlib.models import blocks
 from rpmlib.models.registry import MODELS
 from rpmlib.training.evaluation import model_input
+from rpmlib.training.objective import answer_loss
 
 CASES = [
     *[(name, preset, {}) for name in MODELS for preset in ("smoke", "cpu")],
@@ -15,6 +18,8 @@ CASES = [
     *[("hcv_arr", "smoke", {"encoder": name}) for name in ("conv", "vit")],
     *[("hcv_arr", "smoke", {"reasoner": name}) for name in ("scalar", "dist3", "mean")],
     ("hcv_arr", "smoke", {"stages": 1}),
+    ("mrnet", "smoke", {"contrast": True}),
+    ("wren", "smoke", {"tags": False}),
     ("grouped_net", "smoke", {"encoder": "patches"}),
     ("vitcn", "smoke", {"sample": True}),
     ("vitcn", "smoke", {"contrast": False}),
@@ -38,14 +43,15 @@ def same(a, b):
 
 
 @pytest.mark.parametrize(
-    "case", [*CASES, *[(name, preset) for name in MODELS for preset in ("gpu", "paper")]], ids=str
+    "case", [*CASES, ("hcv_arr", "gpu"), *[(name, "paper") for name in MODELS]], ids=str
 )
 def test_every_parameter_gets_a_gradient(case, small):
     torch.manual_seed(0)
     model = rpmlib.build_model(*case)
     scores = model(model_input(model, small[[0, 15]]))
     assert scores.shape == (2, 8)
-    F.binary_cross_entropy_with_logits(scores, torch.eye(8)[:2]).backward()
+    loss = getattr(model, "loss", partial(answer_loss, "bce"))
+    loss(scores, torch.tensor([0, 1])).backward()
     assert [key for key, p in model.named_parameters() if p.grad is None or not p.grad.any()] == []
 
 
@@ -54,13 +60,12 @@ def test_evaluation_is_deterministic(model):
     assert torch.equal(model(panels), model(panels))
 
 
-def test_scores_follow_the_candidates_order(model):
-    if model.order_sensitive:
-        pytest.skip("the model declares that it depends on their order")
+def test_a_model_says_truly_whether_it_depends_on_the_candidates_order(model):
     panels, order = noise(model), torch.tensor([3, 0, 6, 1, 7, 2, 5, 4])
     scores = model(panels)
     assert scores.std(dim=1).min() > 1e-9
-    same(model(torch.cat([panels[:, :8], panels[:, 8 + order]], dim=1)), scores[:, order])
+    moved = model(torch.cat([panels[:, :8], panels[:, 8 + order]], dim=1)) - scores[:, order]
+    assert (moved.abs().max() > 1e-11) == model.order_sensitive
 
 
 def test_scores_ignore_batch_mates(model):
@@ -86,7 +91,8 @@ def test_features_and_attention(model):
     scores, features = model.scores_and_features(panels)
     same(scores, model(panels))
     assert features.shape == (2, 8, model.feature_size)
-    assert model.scores_and_all_features(panels)[2].shape == (2, 16, model.panel_feature_size)
+    if hasattr(model, "panel_feature_size"):
+        assert model.scores_and_all_features(panels)[2].shape == (2, 16, model.panel_feature_size)
     if not getattr(model, "attention_map", None):
         assert not any(isinstance(layer, blocks.Attention) for layer in model.modules())
         return

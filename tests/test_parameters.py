@@ -9,6 +9,7 @@ from rpmlib.__main__ import main
 from rpmlib.models.registry import MODELS
 from rpmlib.training import hardware, job
 from rpmlib.training.job import resolve
+from rpmlib.training.settings import preset_values
 
 
 @pytest.mark.parametrize(
@@ -87,11 +88,12 @@ def test_none_lifts_a_presets_limit():
 
 
 @pytest.mark.parametrize("model", MODELS)
-@pytest.mark.parametrize("preset", ["smoke", "cpu", "gpu", "paper"])
+@pytest.mark.parametrize("preset", ["cpu", "gpu", "paper"])
 def test_every_preset_trains(model, preset):
-    run = rpmlib.train(
-        model=model, preset=preset, layouts="C", per_layout=10, steps=1, batch_size=2
-    )
+    tiny = {"layouts": "C", "per_layout": 10, "steps": 1, "batch_size": 2}
+    if preset in ("gpu", "paper") and model not in ("hcv_arr", "vitcn"):
+        tiny["options"] = preset_values(model, "smoke")["options"]  # test_models has the full sizes
+    run = rpmlib.train(model=model, preset=preset, **tiny)
     assert run.metrics["test"]["count"] == 2
 
 

@@ -36,6 +36,8 @@ def assert_same_outcome(run, other):
         {"optimizer": "muon", "swap_rows": True, "options": {"reasoner": "redrawn"}},
         {"model": "vitcn", "options": {"sample": True}, "patience": 1},
         {"model": "grouped_net", "supervision": "attributes", "fresh": True},
+        {"model": "mrnet", "optimizer": "sgd"},
+        {"model": "mxgnet", "optimizer": "radam"},
     ],
     ids=str,
 )
@@ -169,7 +171,7 @@ def test_a_later_format_is_refused():
         rpmlib.Run(run.folder)
 
 
-@pytest.mark.parametrize(("model", "floor"), [("hcv_arr", 75), ("vitcn", 75)])
+@pytest.mark.parametrize(("model", "floor"), [("hcv_arr", 75), ("vitcn", 75), ("grouped_net", 97)])
 def test_reference_runs_give_their_recorded_predictions(model, floor):
     run = rpmlib.Run(ROOT / "outputs" / "reference" / model)
     assert run.metrics["test"]["average"] == pytest.approx(run.accuracy["accuracy"]["all"])

@@ -6,9 +6,8 @@ import torch
 from helpers import weights
 
 import rpmlib
-from rpmlib.data.batches import Panels, TrainingBatches, attribute_labels
+from rpmlib.data.batches import Panels, TrainingBatches, as_input, attribute_labels
 from rpmlib.data.fresh import fresh_puzzles
-from rpmlib.models.registry import MODELS
 from rpmlib.puzzles.checker import solve
 from rpmlib.puzzles.layouts import LAYOUTS, SLOTS
 from rpmlib.training.dataset import training_batches
@@ -27,30 +26,34 @@ def test_labels_say_what_stands_in_every_slot():
             assert list(zip(*found.tolist(), strict=True)) == list(expected.values())
 
 
-def test_labels_follow_their_panels_when_rows_are_swapped(small):
-    labelled = {
-        pixels.tobytes(): labels.tolist()
-        for pixels, labels in zip(
-            small.pixels(160).reshape(-1, 160, 160),
-            attribute_labels(small).reshape(-1, 3, len(SLOTS)),
-            strict=True,
-        )
-    }
+def test_labels_follow_their_panels_when_rows_are_swapped_and_candidates_shuffled(small):
     centre = small.select(layout="C")
-    batch = TrainingBatches(Panels(centre, 160, CPU), 10, 0, swap_rows=True, attributes=True).get(0)
-    for panel, labels in zip(
-        batch.panels.flatten(0, 1), batch.attributes.flatten(0, 1), strict=True
-    ):
-        assert labelled[(255 * panel).round().byte().numpy().tobytes()] == labels.tolist()
+    pictures, labels = as_input(torch.from_numpy(centre.pixels(40))), attribute_labels(centre)
+    batch = TrainingBatches(Panels(centre, 40, CPU), 10, 0, True, True, True).get(0)
+    sources = []
+    for panels, target, _, found in zip(*batch, strict=True):
+        equal = (panels[:, None, None] == pictures).flatten(3).all(-1)  # (16, puzzles, 16)
+        (i,) = equal.any(-1).all(0).nonzero()[:, 0].tolist()
+        order = equal[:, i].byte().argmax(-1)
+        assert np.array_equal(found, labels[i, order])
+        assert torch.equal(panels[8 + target], pictures[i, 8 + centre[i].target])
+        sources.append((int(order[0]), int(target) == centre[i].target))
+    assert {first for first, _ in sources} == {0, 3}
+    assert not all(unmoved for _, unmoved in sources)
 
 
-@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("model", ["hcv_arr", "vitcn", "grouped_net", "mrnet"])
 def test_attribute_labels_reach_the_model_and_their_head_is_not_saved(model):
     given = {"model": model, "supervision": "attributes", "steps": 3}
     run = rpmlib.train(**given)
     assert run.log["attribute_loss"].between(0.1, 5).all()
     assert weights(run) != weights(rpmlib.train(**given, attribute_weight=0))
     assert run.load_model().state_dict().keys() == rpmlib.build_model(model).state_dict().keys()
+
+
+def test_a_model_without_features_of_its_panels_is_told_so():
+    with pytest.raises(ValueError, match="Dcnet has no panel_feature_size; choose rules"):
+        rpmlib.Job(model="dcnet", supervision="attributes")
 
 
 def test_files_need_xml_for_attributes_and_a_change_to_it_is_another_run(folder):

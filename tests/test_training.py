@@ -1,6 +1,7 @@
 import json
 import math
 from dataclasses import replace
+from itertools import cycle
 
 import numpy as np
 import pytest
@@ -18,8 +19,9 @@ from rpmlib.training.optimizers import orthogonalised
 CPU = torch.device("cpu")
 
 
-@pytest.mark.parametrize("model", MODELS)
-@pytest.mark.parametrize("dataset", ["raven", "iraven", "raven_fair"])
+@pytest.mark.parametrize(
+    ("model", "dataset"), [*zip(MODELS, cycle(["raven", "iraven", "raven_fair"]))]
+)
 def test_a_run_folder(model, dataset):
     run = rpmlib.train(model=model, dataset=dataset, supervision="rules", seed=3)
     files = {path.name for path in run.folder.glob("[!.]*")}

@@ -87,14 +87,20 @@ class TrainingBatches:
     """
 
     def __init__(
-        self, panels: Panels, batch_size: int, seed: int, swap_rows: bool, attributes: bool = False
+        self,
+        panels: Panels,
+        batch_size: int,
+        seed: int,
+        swap_rows: bool,
+        attributes: bool = False,
+        shuffle_candidates: bool = False,
     ) -> None:
         self.panels, self.batch_size, self.seed = panels, batch_size, seed
         puzzles, device = panels.puzzles, panels.device
         self.targets, self.rules, self.attributes = _labels(puzzles, device, attributes)
         # RAVEN's rules hold for rows in any order. PGM's may run down the columns.
         self.swappable = (puzzles.column("layout") < len(LAYOUTS)) & swap_rows
-        self.orders = torch.tensor([range(16), _ROWS_SWAPPED], device=device)
+        self.shuffle_candidates = shuffle_candidates
         self._epoch, self._plan = -1, torch.empty(0)
 
     def get(self, step: int, rank: int = 0, ranks: int = 1) -> Batch:
@@ -102,31 +108,31 @@ class TrainingBatches:
         count = len(self.targets)
         start, end = step * self.batch_size, (step + 1) * self.batch_size
         parts = [
-            self._plan_of(epoch)[:, max(start - epoch * count, 0) : end - epoch * count]
+            self._plan_of(epoch)[max(start - epoch * count, 0) : end - epoch * count]
             for epoch in range(start // count, (end - 1) // count + 1)
         ]
-        rows, swapped = torch.cat(parts, dim=1)[:, rank::ranks]
-        order = self.orders[swapped] + 16 * torch.arange(len(rows), device=rows.device)[:, None]
+        plan = torch.cat(parts)[rank::ranks]
+        rows, order = plan[:, 0], plan[:, 1:]
+        targets = (order[:, 8:] == 8 + self.targets[rows, None]).long().argmax(1)
+        flat = (order + 16 * torch.arange(len(rows), device=rows.device)[:, None]).flatten()
 
         def in_order(x_BP: Tensor) -> Tensor:
-            if not self.swappable.any():
-                return x_BP
-            return x_BP.flatten(0, 1).index_select(0, order.flatten()).view_as(x_BP)
+            return x_BP.flatten(0, 1).index_select(0, flat).view_as(x_BP)
 
         attributes = None if self.attributes is None else in_order(self.attributes[rows])
-        pixels = in_order(self.panels[rows])
-        return Batch(as_input(pixels), self.targets[rows], self.rules[rows], attributes)
+        return Batch(as_input(in_order(self.panels[rows])), targets, self.rules[rows], attributes)
 
     def _plan_of(self, epoch: int) -> Tensor:
-        """Return (2, N): an epoch's order, and whether each puzzle has its first rows swapped."""
+        """Return (N, 17): an epoch's puzzles in order, each with the order of its panels."""
         if epoch != self._epoch:
             random = np.random.default_rng([self.seed, epoch])
             rows = random.permutation(len(self.swappable))
             swapped = (random.random(len(rows)) < 0.5) & self.swappable[rows]
-            self._epoch, self._plan = (
-                epoch,
-                torch.from_numpy(np.stack([rows, swapped])).to(self.panels.device),
-            )
+            orders = np.where(swapped[:, None], _ROWS_SWAPPED, range(16))
+            if self.shuffle_candidates:
+                orders[:, 8:] = random.permuted(orders[:, 8:], axis=1)
+            plan = torch.from_numpy(np.column_stack([rows, orders]))
+            self._epoch, self._plan = epoch, plan.to(self.panels.device)
         return self._plan
 
 

@@ -7,16 +7,20 @@ tokens (windows), A attention heads.
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import pairwise
-from typing import Any
+from typing import Annotated, Any
 
 import torch
 import torch.nn.functional as F
 from einops import rearrange
-from pydantic import ConfigDict
+from pydantic import ConfigDict, Field
 from torch import Tensor, nn
 
 # For every model's options: a misspelt name is an error, and "false" or "1e-3" mean what they say.
 CHECKED = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+Rate = Annotated[float, Field(ge=0, lt=1)]
+# (B, 8) scores, (B, 8, D) features of the candidates and, if there are any, (B, 16, D) of panels.
+Outputs = tuple[Tensor, Tensor, Tensor | None]
 
 FUSED_ATTENTION_BATCH = 65_535  # CUDA's fused kernels launch no larger grid
 
@@ -27,8 +31,7 @@ class Solver(nn.Module):
     compares_candidates = False
     order_sensitive = False
 
-    def scores_and_all_features(self, panels_BPSS: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Return (B, 8) scores, (B, 8, D) for each candidate, and (B, 16, D) for each panel."""
+    def scores_and_all_features(self, panels_BPSS: Tensor) -> Outputs:
         raise NotImplementedError
 
     def scores_and_features(self, panels_BPSS: Tensor) -> tuple[Tensor, Tensor]:
@@ -49,8 +52,10 @@ def as_ink(panels_BPSS: Tensor) -> Tensor:
 class Conv(nn.Conv2d):
     """A convolution without bias, padded so that an odd kernel keeps the map's size."""
 
-    def __init__(self, a: int, b: int, kernel: int = 3, stride: int = 1) -> None:
-        super().__init__(a, b, kernel, stride, (kernel - 1) // 2, bias=False)
+    def __init__(
+        self, a: int, b: int, kernel: int = 3, stride: int = 1, padded: bool = True
+    ) -> None:
+        super().__init__(a, b, kernel, stride, (kernel - 1) // 2 * padded, bias=False)
 
     def forward(self, x_NCHW: Tensor) -> Tensor:
         # Two cases are plain matrix products, whose backward pass is the faster one.
@@ -70,6 +75,17 @@ def conv_bn(a: int, b: int, kernel: int = 3, stride: int = 1, relu: bool = True)
 def mlp(*widths: int, activation: type[nn.Module] = nn.ReLU) -> nn.Sequential:
     layers = [layer for a, b in pairwise(widths) for layer in (nn.Linear(a, b), activation())]
     return nn.Sequential(*layers[:-1])
+
+
+class FeatureNorm(nn.BatchNorm1d):
+    """Batch norm over the last axis."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return super().forward(x.flatten(0, -2)).view_as(x)
+
+
+def dense(a: int, b: int) -> nn.Sequential:
+    return nn.Sequential(nn.Linear(a, b, bias=False), FeatureNorm(b), nn.ReLU())
 
 
 class ResidualBlock(nn.Module):

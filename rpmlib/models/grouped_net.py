@@ -20,7 +20,16 @@ from pydantic import Field, PositiveInt
 from pydantic.dataclasses import dataclass
 from torch import Tensor, nn
 
-from rpmlib.models.blocks import CHECKED, Solver, as_ink, mlp, ten_lines
+from rpmlib.models.blocks import (
+    CHECKED,
+    FeatureNorm,
+    Outputs,
+    Solver,
+    as_ink,
+    dense,
+    mlp,
+    ten_lines,
+)
 from rpmlib.models.rings import WINDOWS, Rings, polar
 
 
@@ -48,17 +57,6 @@ class GroupedNetConfig:
     @property
     def groups(self) -> int:
         return self.objects * self.object_groups + self.place_groups
-
-
-class FeatureNorm(nn.BatchNorm1d):
-    """Batch norm over the last axis."""
-
-    def forward(self, x: Tensor) -> Tensor:
-        return super().forward(x.flatten(0, -2)).view_as(x)
-
-
-def dense(a: int, b: int) -> nn.Sequential:
-    return nn.Sequential(nn.Linear(a, b, bias=False), FeatureNorm(b), nn.ReLU())
 
 
 class RingEncoder(nn.Module):
@@ -152,7 +150,7 @@ class GroupedNet(Solver):
         )
         self.score = nn.Linear(config.hidden, 1)
 
-    def scores_and_all_features(self, panels_BPSS: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def scores_and_all_features(self, panels_BPSS: Tensor) -> Outputs:
         """Return (B, K) scores, the (B, K, D) last hidden layer, and (B, P, D) of each panel."""
         parts_NWC = self.encoder.read(as_ink(panels_BPSS)[:, 0])
         groups_BPGD = rearrange(

@@ -28,6 +28,8 @@ from torch import Tensor, nn
 from rpmlib.models.blocks import (
     CHECKED,
     Conv,
+    Outputs,
+    Rate,
     ResidualBlock,
     Solver,
     TransformerBlock,
@@ -36,9 +38,15 @@ from rpmlib.models.blocks import (
     recorded_attention,
     ten_lines,
 )
-from rpmlib.models.relations import RELATIONS
+from rpmlib.models.relations import ARR, Dist3, RedrawnARR, Relation, ScalarAttention
 
-Rate = Annotated[float, Field(ge=0, lt=1)]
+RELATIONS = {
+    "arr": ARR,
+    "scalar": ScalarAttention,
+    "dist3": Dist3,
+    "redrawn": RedrawnARR,
+    "mean": Relation,
+}
 Widths = Annotated[tuple[Annotated[int, Field(ge=2)], ...], Field(min_length=1)]
 
 
@@ -167,9 +175,9 @@ class ConViTStage(nn.Module):
 class LineEncoder(nn.Module):
     """Turn the three maps of each row, and of each column, into one."""
 
-    def __init__(self, config: HcvArrConfig, width: int, kernel: int) -> None:
+    def __init__(self, width: int, kernel: int, kind: str, columns: bool) -> None:
         super().__init__()
-        if config.lines == "pointwise":
+        if kind == "pointwise":
             kernel = 1
             self.shared = conv_bn(3 * width, width, kernel)
         else:
@@ -178,7 +186,7 @@ class LineEncoder(nn.Module):
                 *[ResidualBlock(width, width, kernel=kernel) for _ in range(2)],
             )
         self.directions = nn.ModuleList(
-            conv_bn(width, width, kernel, relu=False) for _ in range(1 + config.columns)
+            conv_bn(width, width, kernel, relu=False) for _ in range(1 + columns)
         )
         for direction in self.directions:
             direction.get_submodule("1").register_parameter("bias", None)  # BN without shift
@@ -193,6 +201,34 @@ class LineEncoder(nn.Module):
         return found
 
 
+class Readout(nn.ModuleList):
+    """Turn each candidate's map into a vector. With `contrast`, the candidates' mean is taken
+    away before each block."""
+
+    def __init__(self, blocks: list[nn.Module], contrast: bool) -> None:
+        super().__init__(blocks)
+        self.contrast = contrast
+
+    @classmethod
+    def residual(cls, width: int, out: int, deep: bool, contrast: bool) -> "Readout":
+        first: nn.Module
+        if deep:
+            first, last = conv_bn(width, out, 1), ResidualBlock(out, out, kernel=1)
+        else:
+            first = ResidualBlock(width, 2 * width, stride=2)
+            last = ResidualBlock(2 * width, out, stride=2)
+        return cls([first, nn.Sequential(last, Reduce("n c h w -> n c", "mean"))], contrast)
+
+    def forward(self, x_BKHWC: Tensor) -> Tensor:
+        x = rearrange(x_BKHWC, "b k h w c -> (b k) c h w")
+        for block in self:
+            if self.contrast:
+                x_BK = x.unflatten(0, (-1, 8))
+                x = (x_BK - x_BK.mean(1, keepdim=True)).flatten(0, 1)
+            x = block(x)
+        return x.unflatten(0, (-1, 8))
+
+
 class Reasoner(nn.Module):
     """From one stage's maps of the 16 panels to features of the 8 completed matrices."""
 
@@ -200,34 +236,19 @@ class Reasoner(nn.Module):
         super().__init__()
         width, side, out = config.widths[stage], config.sides[stage], config.stage_features
         deep = stage >= 2  # the map is small by now: 1x1 kernels and no strides
-        self.contrast = config.contrast
-        self.lines = LineEncoder(config, width, kernel=1 if deep else 3)
+        self.lines = LineEncoder(width, 1 if deep else 3, config.lines, config.columns)
         self.arr = RELATIONS[config.reasoner](side, width)
         self.fuse = nn.Linear(self.arr.maps * width, width)  # a 1x1 convolution
-        pool = Reduce("n c h w -> n c", "mean")
-        blocks: list[nn.Module]
         if config.readout == "flat":
             flatten = Rearrange("n c h w -> n (h w c)")
-            blocks = [nn.Sequential(flatten, nn.Linear(side * side * width, out), nn.ReLU())]
-        elif deep:
-            blocks = [
-                conv_bn(width, out, 1),
-                nn.Sequential(ResidualBlock(out, out, kernel=1), pool),
-            ]
+            flat = nn.Sequential(flatten, nn.Linear(side * side * width, out), nn.ReLU())
+            self.readout = Readout([flat], config.contrast)
         else:
-            last = ResidualBlock(2 * width, out, stride=2)
-            blocks = [ResidualBlock(width, 2 * width, stride=2), nn.Sequential(last, pool)]
-        self.readout = nn.ModuleList(blocks)
+            self.readout = Readout.residual(width, out, deep, config.contrast)
 
     def forward(self, maps_BPHWC: Tensor) -> Tensor:
         rows, *columns = (F.relu(self.fuse(self.arr(lines))) for lines in self.lines(maps_BPHWC))
-        x = rearrange(sum(columns, rows), "b k h w c -> (b k) c h w")  # the sum in equation 9
-        for block in self.readout:
-            if self.contrast:
-                x_BK = x.unflatten(0, (-1, 8))
-                x = (x_BK - x_BK.mean(1, keepdim=True)).flatten(0, 1)
-            x = block(x)
-        return x.unflatten(0, (-1, 8))
+        return self.readout(sum(columns, rows))  # the sum in equation 9
 
 
 class HcvArr(Solver):
@@ -273,7 +294,7 @@ class HcvArr(Solver):
             found.append(rearrange(maps, "(b p) c h w -> b p h w c", p=16))
         return found
 
-    def scores_and_all_features(self, panels_BPSS: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def scores_and_all_features(self, panels_BPSS: Tensor) -> Outputs:
         """Equation 9: return (B, K) scores, the (B, K, D) last hidden layer, and the last maps."""
         maps = self.encode(panels_BPSS)
         joined_BKD = torch.cat([r(x) for r, x in zip(self.reasoners, maps, strict=True)], dim=-1)

@@ -8,11 +8,38 @@ from typing import Any
 
 from torch import nn
 
+from rpmlib.models.baselines.cnn import Cnn, Resnet
+from rpmlib.models.baselines.copinet import Copinet
+from rpmlib.models.baselines.dcnet import Dcnet
+from rpmlib.models.baselines.len import Len
+from rpmlib.models.baselines.lstm import Lstm
+from rpmlib.models.baselines.mrnet import Mrnet
+from rpmlib.models.baselines.mxgnet import Mxgnet
+from rpmlib.models.baselines.rel_air import RelAir
+from rpmlib.models.baselines.rel_base import RelBase
+from rpmlib.models.baselines.sran import Sran
+from rpmlib.models.baselines.wren import Wren
 from rpmlib.models.grouped_net import GroupedNet
 from rpmlib.models.hcv_arr import HcvArr
 from rpmlib.models.vitcn import Vitcn
 
-MODELS: dict[str, Any] = {"hcv_arr": HcvArr, "vitcn": Vitcn, "grouped_net": GroupedNet}
+MODELS: dict[str, Any] = {
+    "hcv_arr": HcvArr,
+    "vitcn": Vitcn,
+    "grouped_net": GroupedNet,
+    "lstm": Lstm,
+    "cnn": Cnn,
+    "resnet": Resnet,
+    "wren": Wren,
+    "copinet": Copinet,
+    "len": Len,
+    "mxgnet": Mxgnet,
+    "rel_base": RelBase,
+    "rel_air": RelAir,
+    "sran": Sran,
+    "dcnet": Dcnet,
+    "mrnet": Mrnet,
+}
 OWN_MODULE = "rpmlib_own_"  # how the module of a user's file is named
 
 

@@ -73,12 +73,3 @@ class Dist3(Relation):
     def forward(self, lines_BLHWC: Tensor) -> Tensor:
         a, b, c = lines_BLHWC.split([1, 1, 8], dim=1)
         return (a - b).square() + (b - c).square() + (c - a).square()
-
-
-RELATIONS: dict[str, type[Relation]] = {
-    "arr": ARR,
-    "scalar": ScalarAttention,
-    "dist3": Dist3,
-    "redrawn": RedrawnARR,
-    "mean": Relation,
-}

@@ -24,6 +24,7 @@ from torch import Tensor, nn
 
 from rpmlib.models.blocks import (
     CHECKED,
+    Outputs,
     ResidualBlock,
     Solver,
     TransformerBlock,
@@ -36,30 +37,38 @@ from rpmlib.models.blocks import (
 
 
 @dataclass(frozen=True, config=CHECKED)
-class VitcnConfig:
+class ContrastiveConfig:
+    """Of all that follows the encoder, which is CoPINet's too."""
+
     image_size: PositiveInt = 96
-    patch: PositiveInt = 8
     width: PositiveInt = 64
-    blocks: PositiveInt = 4
-    heads: PositiveInt = 4
-    mlp_ratio: PositiveInt = 4
     kernel: PositiveInt = 3  # of the convolutions over rows and columns, and of h in equation 4
     attributes: PositiveInt = 10  # latent, as are the rules: neither are RAVEN's own
     rules: Annotated[int, Field(ge=2)] = 6
     sample: bool = False  # in training, draw one rule an attribute (Gumbel) in place of the softmax
     residual: bool = True  # residual blocks after each contrast, or single convolutions
-    # The ablations.
     contrast: bool = True  # without it, h sees a candidate's own map in place of the sum of all
     inference: bool = True
-    encoder: Literal["vit", "conv"] = "vit"
 
     def __post_init__(self) -> None:
+        if self.kernel % 2 == 0:
+            raise ValueError(f"kernel {self.kernel} is not odd")
+
+
+@dataclass(frozen=True, config=CHECKED)
+class VitcnConfig(ContrastiveConfig):
+    encoder: Literal["vit", "conv"] = "vit"
+    patch: PositiveInt = 8
+    blocks: PositiveInt = 4
+    heads: PositiveInt = 4
+    mlp_ratio: PositiveInt = 4
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
         if self.encoder == "conv" and self.patch % 2:
             raise ValueError(f"patch {self.patch} is odd, and the conv encoder halves it")
         if self.image_size % self.patch:
             raise ValueError(f"patch {self.patch} does not divide image_size {self.image_size}")
-        if self.kernel % 2 == 0:
-            raise ValueError(f"kernel {self.kernel} is not odd")
         if self.width % self.heads:
             raise ValueError(f"heads {self.heads} does not divide width {self.width}")
 
@@ -112,7 +121,7 @@ class LineSums(nn.Module):
     Sums forget order, so swapping two rows changes nothing.
     """
 
-    def __init__(self, config: VitcnConfig, with_candidates: bool) -> None:
+    def __init__(self, config: ContrastiveConfig, with_candidates: bool) -> None:
         super().__init__()
         self.lines = 10 if with_candidates else 2
         self.directions = nn.ModuleList(
@@ -134,7 +143,7 @@ class LineSums(nn.Module):
 class Inference(nn.Module):
     """From the context alone, a distribution over latent rules for each latent attribute."""
 
-    def __init__(self, config: VitcnConfig) -> None:
+    def __init__(self, config: ContrastiveConfig) -> None:
         super().__init__()
         self.attributes, self.sample = config.attributes, config.sample
         self.lines = LineSums(config, with_candidates=False)
@@ -154,7 +163,7 @@ class Inference(nn.Module):
 class Contrast(nn.Module):
     """Equation 4: take from each candidate what all of them share, given the rules."""
 
-    def __init__(self, config: VitcnConfig, width: int) -> None:
+    def __init__(self, config: ContrastiveConfig, width: int) -> None:
         super().__init__()
         self.across = config.contrast
         if config.inference:
@@ -170,20 +179,16 @@ class Contrast(nn.Module):
         return x_BKHWC - rearrange(common, "(b k) c h w -> b k h w c", b=len(seen))
 
 
-class Vitcn(Solver):
-    Config = VitcnConfig
-    title = "ViTCN"
+class Contrastive(Solver):
+    """The two branches, on an encoder's maps of this side."""
 
-    def __init__(self, config: VitcnConfig) -> None:
+    def __init__(self, config: ContrastiveConfig, encoder: nn.Module, side: int) -> None:
         super().__init__()
-        self.config = config
+        self.config, self.side = config, side
         self.image_size = config.image_size
-        self.feature_size = 4 * config.width
-        self.panel_feature_size = (config.image_size // config.patch) ** 2 * config.width
+        self.feature_size, self.panel_feature_size = 4 * config.width, side * side * config.width
         self.compares_candidates = config.contrast
-        self.encoder = ViT(config) if config.encoder == "vit" else ConvStem(config)
-        if config.encoder == "conv":
-            self.attention_map = None  # type: ignore[assignment]
+        self.encoder = encoder
         if config.inference:
             self.inference = Inference(config)
             self.embed_rule = nn.Linear(config.rules, config.width, bias=False)
@@ -205,22 +210,35 @@ class Vitcn(Solver):
         )
         self.score = nn.Linear(self.feature_size, 1)
 
-    def scores_and_all_features(self, panels_BPSS: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Return (B, K) scores, the (B, K, D) last hidden layer, and each panel's tokens."""
-        maps_BPHWC = self.encoder(panels_BPSS)
+    def judge(self, maps_BPHWC: Tensor, for_inference_BPHWC: Tensor) -> Outputs:
+        """Return (B, K) scores, the (B, K, D) last hidden layer, and each panel's map."""
         rule_BC = None
         if self.config.inference:
-            rule_BC = self.embed_rule(self.inference(maps_BPHWC)).sum(1)
+            rule_BC = self.embed_rule(self.inference(for_inference_BPHWC)).sum(1)
         x_BKHWC = self.perception(maps_BPHWC)
         for contrast, block in zip(self.contrasts, self.blocks, strict=True):
             x_BKHWC = block(contrast(x_BKHWC, rule_BC))
         features_BKD = self.hidden(x_BKHWC)
         return self.score(features_BKD).squeeze(-1), features_BKD, maps_BPHWC.flatten(2)
 
+
+class Vitcn(Contrastive):
+    Config = VitcnConfig
+    title = "ViTCN"
+
+    def __init__(self, config: VitcnConfig) -> None:
+        encoder = ViT(config) if config.encoder == "vit" else ConvStem(config)
+        super().__init__(config, encoder, config.image_size // config.patch)
+        if config.encoder == "conv":
+            self.attention_map = None  # type: ignore[assignment]
+
+    def scores_and_all_features(self, panels_BPSS: Tensor) -> Outputs:
+        maps_BPHWC = self.encoder(panels_BPSS)
+        return self.judge(maps_BPHWC, maps_BPHWC)
+
     def attention_map(self, panels_BPSS: Tensor) -> Tensor:
         """Return (B, P, H, W): the attention each patch receives, averaged over all blocks."""
         with recorded_attention(self) as weights:
             self.encoder(panels_BPSS)
         received_NT = torch.cat(weights, dim=1).mean((1, 2, 3)) * weights[0].shape[-1]
-        side = self.image_size // self.config.patch
-        return rearrange(received_NT[:, 1:], "(b p) (h w) -> b p h w", p=16, h=side)
+        return rearrange(received_NT[:, 1:], "(b p) (h w) -> b p h w", p=16, h=self.side)

@@ -55,7 +55,9 @@ def training_batches(
     s, attributes = settings, settings.supervision == "attributes"
     if not s.fresh:
         panels = Panels(train, size, device)
-        return TrainingBatches(panels, s.batch_size, s.seed, s.swap_rows, attributes)
+        return TrainingBatches(
+            panels, s.batch_size, s.seed, s.swap_rows, attributes, s.shuffle_candidates
+        )
     layouts = tuple(LAYOUTS) if s.layouts == "all" else layout_names(s.layouts)
     make = partial(fresh_puzzles, s.dataset, layouts, key=f"{s.data_seed} {s.seed}")
     return FreshBatches(make, size, device, s.batch_size, attributes)

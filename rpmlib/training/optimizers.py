@@ -15,24 +15,15 @@ def make_optimizers(
     module: nn.Module, settings: Settings, bf16: bool, fused: bool
 ) -> list[torch.optim.Optimizer]:
     """`muon` is Muon for the weights of linear layers and convolutions, and AdamW for the rest."""
-    layers = [m for m in module.modules() if isinstance(m, nn.Linear | nn.Conv2d)]
+    layers = [m for m in module.modules() if isinstance(m, nn.Linear | nn.Conv1d | nn.Conv2d)]
     matrices = dict.fromkeys(
         m.weight
         for m in layers
         if settings.optimizer == "muon" and isinstance(m.weight, nn.Parameter) and len(m.weight) > 1
     )
-    adam = torch.optim.Adam if settings.optimizer == "adam" else torch.optim.AdamW
     optimizers: list[torch.optim.Optimizer] = []
     if rest := [p for p in module.parameters() if p not in matrices]:
-        optimizers.append(
-            adam(
-                rest,
-                settings.lr,
-                (0.9, settings.beta2),
-                weight_decay=settings.weight_decay,
-                fused=fused,
-            )
-        )
+        optimizers.append(_standard(rest, settings, fused))
     if matrices:
         optimizers.append(
             Muon(
@@ -43,6 +34,16 @@ def make_optimizers(
             )
         )
     return optimizers
+
+
+def _standard(parameters: list[Any], s: Settings, fused: bool) -> torch.optim.Optimizer:
+    if s.optimizer == "sgd":
+        return torch.optim.SGD(parameters, s.lr, s.momentum, weight_decay=s.weight_decay)
+    betas = s.momentum, s.beta2
+    if s.optimizer == "radam":
+        return torch.optim.RAdam(parameters, s.lr, betas, weight_decay=s.weight_decay)
+    adam = torch.optim.Adam if s.optimizer == "adam" else torch.optim.AdamW
+    return adam(parameters, s.lr, betas, weight_decay=s.weight_decay, fused=fused)
 
 
 class Muon(torch.optim.Optimizer):

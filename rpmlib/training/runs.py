@@ -77,7 +77,7 @@ class Run:
     def title(self) -> str:
         """Name the run by its conditions."""
         s = self.settings
-        how = f"{s['preset']}, {s['supervision']}, seed {s['seed']}"
+        how = f"{s['preset']}, {s['supervision']}, {'fresh, ' * s.get('fresh', False)}seed {s['seed']}"
         return f"{self.model_title} on {self.dataset_title} ({how})"
 
     @property

@@ -11,7 +11,7 @@ from pydantic.dataclasses import dataclass
 
 from rpmlib import workspace
 from rpmlib.data.generate import MAX_PER_LAYOUT
-from rpmlib.models.blocks import CHECKED
+from rpmlib.models.blocks import CHECKED, Rate
 from rpmlib.models.registry import MODELS
 from rpmlib.training.values import as_mapping, check_names, fill, read_yaml
 
@@ -37,16 +37,19 @@ class Settings:
     epochs: PositiveFloat | None = None
     steps: PositiveInt | None = None
     batch_size: Annotated[int, Field(ge=2)] = 32  # batch norm needs two
-    optimizer: Literal["adam", "adamw", "muon"] = "adamw"
+    optimizer: Literal["adam", "adamw", "radam", "sgd", "muon"] = "adamw"
     lr: PositiveFloat = 1e-3
-    beta2: Annotated[float, Field(ge=0, lt=1)] = 0.999
+    momentum: Rate = 0.9  # SGD's, or the first beta of Adam and its kin
+    beta2: Rate = 0.999
     weight_decay: NonNegativeFloat = 0.0
     schedule: Literal["constant", "trapezoid", "halving"] = "constant"
     halve_every: PositiveFloat = 20.0
+    halve_to: Annotated[float, Field(gt=0, le=1)] = 0.5
     loss: Literal["ce", "bce", "own"] = "ce"
     rule_weight: NonNegativeFloat = 4.0
     attribute_weight: NonNegativeFloat = 4.0
     swap_rows: bool = False
+    shuffle_candidates: bool = False
 
     val_every: PositiveInt | None = None
     val_puzzles: PositiveInt | None = None

@@ -22,7 +22,7 @@ def learning_rate(settings: Settings, step: int, steps: int, epoch: float) -> fl
             (step + 1) / (WARM_UP * steps), 1, (steps - step) / (COOL_DOWN * steps)
         )
     if settings.schedule == "halving":
-        return settings.lr * 0.5 ** math.floor(epoch / settings.halve_every)
+        return settings.lr * settings.halve_to ** math.floor(epoch / settings.halve_every)
     return settings.lr
 
 
@@ -89,7 +89,9 @@ class Stepper:
             for parameter in optimizer.param_groups[0]["params"]:
                 # A fused optimiser walks raw memory: lay each moment out like its parameter.
                 optimizer.state[parameter] = {
-                    key: value.to(self.device, copy=True)
+                    key: value.to(
+                        self.device if optimizer.defaults.get("fused") else "cpu", copy=True
+                    )
                     if key == "step"
                     else torch.empty_like(parameter).copy_(value)
                     for key, value in part(tensors, f"optimizer.{names[parameter]}").items()

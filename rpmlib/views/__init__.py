@@ -20,6 +20,7 @@ from rpmlib.views.results import (
     conditions,
     describe_job,
     plot_accuracy,
+    plot_by_minutes,
     plot_learning,
     show_examples,
 )
@@ -37,6 +38,7 @@ __all__ = [
     "plot_accuracy",
     "plot_attributes",
     "plot_by_dataset",
+    "plot_by_minutes",
     "plot_cost",
     "plot_learning",
     "plot_results",

@@ -18,7 +18,7 @@ from rpmlib.views.style import BLUE, MAGNITUDE, mark_chance, new_figure, picture
 
 def annotated(puzzles: Puzzles) -> Puzzles:
     """Keep the puzzles whose entities are known: generated ones, and files with XML."""
-    return puzzles[puzzles.column("entities")[:, 0, 0] != 0]
+    return puzzles[puzzles.has_entities]
 
 
 def show_layouts(puzzles: Puzzles) -> Figure:

@@ -87,6 +87,19 @@ def plot_learning(run: Run) -> Figure:
     return figure
 
 
+def plot_by_minutes(*runs: Run) -> Figure:
+    """Draw validation accuracy against training time. Only runs on like hardware compare."""
+    figure, axes = new_figure(10, 3.8)
+    for run in runs:
+        val = run.log.dropna(subset="val_accuracy")
+        axes.plot(val["seconds"] / 60, val["val_accuracy"], "o-", ms=4, label=run.title)
+    mark_chance(axes)
+    axes.set(xlabel="minutes of training", ylabel="validation accuracy (%)", xlim=(0, None))
+    for text in axes.legend(loc="lower right", bbox_to_anchor=(1, 0.13)).get_texts():
+        text.set_parse_math(False)
+    return figure
+
+
 def papers_rows(run: Run) -> pd.DataFrame:
     """Return the paper's row for this model and dataset or, where none matches, all its rows.
 

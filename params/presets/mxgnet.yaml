@@ -1,0 +1,23 @@
+# MXGNet, laid over common.yaml. Options that are left out have the release's values.
+
+smoke:
+  shuffle_candidates: true
+  options: {image_size: 32, width: 4, hidden: 32}
+
+cpu:
+  steps: 1600
+  epochs: 30
+  supervision: answers
+  shuffle_candidates: true
+  options: {image_size: 48, width: 8, hidden: 128, dropout: 0}
+
+gpu:
+  supervision: answers
+  shuffle_candidates: true
+
+paper:
+  shuffle_candidates: true
+  optimizer: radam
+  lr: 1.0e-4
+  batch_size: 64
+  swap_rows: true

@@ -1,0 +1,18 @@
+# Rel-Base, laid over common.yaml. Options that are left out have the release's values.
+
+smoke:
+  options: {image_size: 32, width: 8, kernel: 3, hidden: 32}
+
+cpu:
+  steps: 2000
+  epochs: 30
+  supervision: answers
+  options: {width: 16, kernel: 3, hidden: 128, dropout: 0, unit_dropout: 0}
+
+gpu:
+  supervision: answers
+
+paper:
+  lr: 3.0e-4
+  epochs: 250
+  patience: none

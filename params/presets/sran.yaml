@@ -1,0 +1,18 @@
+# SRAN, laid over common.yaml. Options that are left out have the release's values.
+
+smoke:
+  options: {image_size: 16, width: 2, blocks: 1}
+
+cpu:
+  steps: 1800
+  epochs: 30
+  supervision: answers
+  options: {image_size: 40, width: 8, blocks: 1, dropout: 0}
+
+gpu:
+  supervision: answers
+
+paper:
+  lr: 1.0e-4
+  patience: none
+  swap_rows: true
