@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from rpmlib.data.cache import load
     from rpmlib.data.collection import Puzzle, Puzzles
     from rpmlib.data.generate import generate
+    from rpmlib.training.audit import Audit
     from rpmlib.training.building import build_model
     from rpmlib.training.dataset import open_dataset
     from rpmlib.training.evaluation import evaluate, score
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
+    "Audit",
     "Job",
     "Puzzle",
     "Puzzles",
@@ -40,6 +42,7 @@ _HOMES = {
     "data.cache": ("load",),
     "data.collection": ("Puzzle", "Puzzles"),
     "data.generate": ("generate",),
+    "training.audit": ("Audit",),
     "training.building": ("build_model",),
     "training.dataset": ("open_dataset",),
     "training.evaluation": ("evaluate", "score"),

@@ -138,11 +138,14 @@ class Puzzles:
             codes = [LAYOUT_NAMES.index(name) for name in layout_names(layout)]
             keep &= np.isin(self.column("layout"), codes)
         if rule is not None:
-            if rule not in RULE_FILTERS:
-                raise ValueError(f"unknown rule {rule!r}; choose from {', '.join(RULE_FILTERS)}")
-            classes = self.column("rules").reshape(-1, 2, 4)
-            keep &= np.any([classes[:, :, i] == c for i, c in RULE_FILTERS[rule]], axis=(0, 2))
+            keep &= self.have_rule(rule)
         return self[keep]
+
+    def have_rule(self, rule: str) -> NDArray[np.bool_]:
+        if rule not in RULE_FILTERS:
+            raise ValueError(f"unknown rule {rule!r}; choose from {', '.join(RULE_FILTERS)}")
+        classes = self.column("rules").reshape(-1, 2, 4)
+        return np.any([classes[:, :, i] == c for i, c in RULE_FILTERS[rule]], axis=(0, 2))
 
     def spread(self, count: int | None) -> "Puzzles":
         """Keep at most `count` puzzles, evenly spaced, and so from every layout."""

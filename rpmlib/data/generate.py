@@ -7,10 +7,9 @@ import numpy as np
 
 from rpmlib.data.collection import Puzzles, Store
 from rpmlib.data.parallel import mapped
-from rpmlib.data.records import RECORD, as_record, hash_fields, symbol_fields
+from rpmlib.data.records import RECORD, SPLITS, as_record, hash_fields, symbol_fields
 from rpmlib.progress import progress_bar
-from rpmlib.puzzles.candidates import VARIANT_TITLES
-from rpmlib.puzzles.generator import make_puzzle
+from rpmlib.puzzles.generator import DATASET_TITLES, make_puzzle
 from rpmlib.puzzles.layouts import LAYOUTS, layout_names
 
 STANDARD_PER_LAYOUT, MAX_PER_LAYOUT = 10_000, 1_000_000
@@ -25,13 +24,12 @@ def generate(
     seed: int = 0,
     layouts: str | Iterable[str] = "all",
 ) -> Puzzles:
-    """Make `raven`, `iraven` or `raven_fair` puzzles, split 6:2:2 by their number's last digit.
+    """Make `raven`, `iraven`, `raven_fair` or a regime's puzzles, split 6:2:2 by their last digit.
 
     Puzzle i depends only on the seed, its layout and i, so a smaller set is a prefix of a larger
     one. The three datasets share their contexts and answers.
     """
-    if dataset not in VARIANT_TITLES:
-        raise ValueError(f"unknown dataset {dataset!r}; choose from {', '.join(VARIANT_TITLES)}")
+    _check(dataset)
     if not isinstance(per_layout, Integral) or not 1 <= per_layout <= MAX_PER_LAYOUT:
         raise ValueError(
             f"per_layout is {per_layout!r}; expected a whole number from 1 to {MAX_PER_LAYOUT:,}"
@@ -57,10 +55,23 @@ def generate(
             records[done : done + count] = np.frombuffer(chunk, RECORD)
             done += count
             bar.update(count)
-    return Puzzles(Store(VARIANT_TITLES[dataset], records))
+    return Puzzles(Store(DATASET_TITLES[dataset], records))
 
 
-def _records(dataset: str, layout: str, numbers: range, seed: int) -> bytes:
+def generate_test(dataset: str, count: int, seed: int) -> Puzzles:
+    """Make only the first `count` test puzzles of each layout."""
+    _check(dataset)
+    numbers = [n for n in range(5 * count + 10) if SPLITS[_SPLIT_BY_LAST_DIGIT[n % 10]] == "test"]
+    records = b"".join(_records(dataset, name, numbers[:count], seed) for name in LAYOUTS)
+    return Puzzles(Store(DATASET_TITLES[dataset], np.frombuffer(records, RECORD)))
+
+
+def _check(dataset: str) -> None:
+    if dataset not in DATASET_TITLES:
+        raise ValueError(f"unknown dataset {dataset!r}; choose from {', '.join(DATASET_TITLES)}")
+
+
+def _records(dataset: str, layout: str, numbers: Iterable[int], seed: int) -> bytes:
     return b"".join(
         generated_record(dataset, layout, number, seed, _SPLIT_BY_LAST_DIGIT[number % 10])
         for number in numbers
@@ -68,7 +79,7 @@ def _records(dataset: str, layout: str, numbers: range, seed: int) -> bytes:
 
 
 def generated_record(dataset: str, layout: str, number: int, seed: int | str, split: int) -> bytes:
-    symbols, target = make_puzzle(dataset, LAYOUTS[layout], number, seed)
+    symbols, target = make_puzzle(dataset, LAYOUTS[layout], number, seed, SPLITS[split] == "test")
     fields = symbol_fields(symbols)
     fields |= hash_fields(
         [bytes([fields["layout"]]) + panel.tobytes() for panel in fields["entities"]]

@@ -1,21 +1,30 @@
 """Make puzzle i of a layout."""
 
-from rpmlib.puzzles.candidates import draw_candidates
+from rpmlib.puzzles.candidates import VARIANT_TITLES, draw_candidates
 from rpmlib.puzzles.dice import Dice
 from rpmlib.puzzles.layouts import Layout
+from rpmlib.puzzles.regimes import REGIMES
 from rpmlib.puzzles.rules import draw_matrix
 from rpmlib.puzzles.symbols import Symbols
 
+DATASET_TITLES = VARIANT_TITLES | {
+    name: f"A-I-RAVEN {name.removeprefix('airaven_').replace('_', '-')}" for name in REGIMES
+}
 
-def make_puzzle(variant: str, layout: Layout, number: int, seed: int | str) -> tuple[Symbols, int]:
+
+def make_puzzle(
+    dataset: str, layout: Layout, number: int, seed: int | str, test: bool = False
+) -> tuple[Symbols, int]:
     """Return a puzzle and the index of its answer.
 
-    The context is drawn before anything depends on `variant`, so the three variants share it.
+    The context is drawn before anything depends on the candidates, so the three standard
+    datasets share it. Only a regime cares whether this is a `test` puzzle.
     """
     dice = Dice(f"{seed}/{layout.name}/{number}")
-    matrices = [draw_matrix(dice, component) for component in layout.components]
+    regime = REGIMES.get(dataset)
+    matrices = [draw_matrix(dice, component, regime, test) for component in layout.components]
     context = list(zip(*[matrix.cells[:8] for matrix in matrices], strict=True))
-    candidates, target = draw_candidates(dice, variant, matrices)
+    candidates, target = draw_candidates(dice, "iraven" if regime else dataset, matrices)
     rules = tuple([tuple([law.rule for law in matrix.laws]) for matrix in matrices])
     uniform = tuple([matrix.uniform for matrix in matrices])
     return Symbols(layout, rules, uniform, (*context, *candidates)), target

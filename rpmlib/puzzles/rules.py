@@ -6,6 +6,7 @@ from typing import NamedTuple, TypeVar
 
 from rpmlib.puzzles.dice import Dice
 from rpmlib.puzzles.layouts import Component
+from rpmlib.puzzles.regimes import Regime
 from rpmlib.puzzles.symbols import LOOKS, Group, Rule
 
 T = TypeVar("T")
@@ -38,8 +39,8 @@ class Matrix(NamedTuple):
     cells: list[Group]
 
 
-def draw_matrix(dice: Dice, component: Component) -> Matrix:
-    laws = tuple(dice.pick(options) for options in _feasible_laws(component))
+def draw_matrix(dice: Dice, component: Component, regime: Regime | None, test: bool) -> Matrix:
+    laws = tuple(dice.pick(options) for options in _allowed_laws(component, regime, test))
     uniform = dice.random() < 0.25
     lead = laws[0].rule
     carried = lead.attribute != "Number" and lead.name != "Arithmetic"
@@ -65,6 +66,14 @@ def draw_matrix(dice: Dice, component: Component) -> Matrix:
 
 
 @cache
+def _allowed_laws(component: Component, regime: Regime | None, test: bool) -> list[list[Law]]:
+    """An attribute that can only be Constant, as Out's Color, stays so in every regime."""
+    return [
+        [law for law in laws if regime is None or regime.allows(law.rule, test)] or laws
+        for laws in _feasible_laws(component)
+    ]
+
+
 def _feasible_laws(component: Component) -> list[list[Law]]:
     """List the tickets for each of the four rules. Leaving out those that allow no first value
     is the same as drawing all four again until they do, since the four are independent."""

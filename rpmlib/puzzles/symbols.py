@@ -77,7 +77,7 @@ def unpack_panel(layout: Layout, codes: Sequence[int]) -> Panel:
     for component in layout.components:
         end = first + len(component.slots)
         own = [(slot - first, *looks) for slot, *looks in entities if first <= slot < end]
-        groups.append(Group(*zip(*own, strict=True)))
+        groups.append(Group(*zip(*own, strict=True)) if own else Group((), (), (), (), ()))
         first = end
     return tuple(groups)
 

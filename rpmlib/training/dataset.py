@@ -12,7 +12,7 @@ from rpmlib.data.collection import Puzzles
 from rpmlib.data.fresh import fresh_puzzles
 from rpmlib.data.generate import STANDARD_PER_LAYOUT, generate
 from rpmlib.data.records import SPLITS
-from rpmlib.puzzles.candidates import VARIANT_TITLES
+from rpmlib.puzzles.generator import DATASET_TITLES
 from rpmlib.puzzles.layouts import LAYOUTS, layout_names
 from rpmlib.training.settings import Settings
 from rpmlib.training.values import check_names
@@ -20,11 +20,11 @@ from rpmlib.training.values import check_names
 
 def dataset_name(dataset: object) -> str:
     """Return a generated dataset's name, or the absolute path of the user's files."""
-    if isinstance(dataset, str) and dataset in VARIANT_TITLES:
+    if isinstance(dataset, str) and dataset in DATASET_TITLES:
         return dataset
     path = workspace.locate(str(dataset))
     if not path.exists():
-        check_names([str(dataset)], [*VARIANT_TITLES, "or give the path of your files"], "dataset")
+        check_names([str(dataset)], [*DATASET_TITLES, "or give the path of your files"], "dataset")
     return str(path)
 
 
@@ -36,7 +36,7 @@ def open_dataset(
     quiet: bool = False,
 ) -> Puzzles:
     """Generate the dataset of that name, or load the files at that path."""
-    if (name := dataset_name(dataset)) in VARIANT_TITLES:
+    if (name := dataset_name(dataset)) in DATASET_TITLES:
         return generate(
             name, STANDARD_PER_LAYOUT if per_layout is None else per_layout, seed, layouts
         )

@@ -101,11 +101,17 @@ def accuracy_table(predictions: pd.DataFrame) -> pd.DataFrame:
         short: predictions["correct"][predictions["layout"] == name]
         for name, short in SHORT_NAMES.items()
     }
-    rows = {}
-    for name, correct in (groups | {"all": predictions["correct"]}).items():
-        if len(correct):
-            low, high = binomtest(int(correct.sum()), len(correct)).proportion_ci(method="wilson")
-            rows[name] = (len(correct), 100 * correct.mean(), 100 * low, 100 * high)
-    return pd.DataFrame(
-        list(rows.values()), index=list(rows), columns=["count", "accuracy", "low", "high"]
-    )
+    rows = {
+        k: with_interval(v) for k, v in (groups | {"all": predictions["correct"]}).items() if len(v)
+    }
+    return pd.DataFrame(list(rows.values()), list(rows), ["count", "accuracy", "low", "high"])
+
+
+def with_interval(correct: pd.Series) -> dict[str, float]:
+    low, high = binomtest(int(correct.sum()), len(correct)).proportion_ci(method="wilson")
+    return {
+        "count": len(correct),
+        "accuracy": 100 * correct.mean(),
+        "low": 100 * low,
+        "high": 100 * high,
+    }

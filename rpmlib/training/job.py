@@ -12,7 +12,7 @@ from pydantic import PositiveFloat
 from rpmlib import workspace
 from rpmlib.data.collection import Puzzles
 from rpmlib.models.registry import MODELS, model_class, source_hash
-from rpmlib.puzzles.candidates import VARIANT_TITLES
+from rpmlib.puzzles.generator import DATASET_TITLES
 from rpmlib.puzzles.layouts import LAYOUTS, layout_names
 from rpmlib.training import team
 from rpmlib.training.building import checked_options, construct, located
@@ -145,7 +145,7 @@ def resolve(given: dict[str, Any], here: bool = True) -> tuple[Settings, torch.d
     values["layouts"] = _layouts(values.get("layouts", "all"), values["dataset"])
     settings = fill(Settings, values, "parameter")
 
-    if settings.dataset not in VARIANT_TITLES:
+    if settings.dataset not in DATASET_TITLES:
         if "per_layout" in given or settings.data_seed or settings.fresh:
             raise ValueError(
                 "fresh, per_layout and data_seed are for generated datasets, not for files"
@@ -162,7 +162,7 @@ def _layouts(layouts: Any, dataset: str) -> str:
     if str(layouts).lower() == "all":
         return "all"
     names = layout_names(layouts if isinstance(layouts, list | tuple) else str(layouts))
-    return "all" if names == tuple(LAYOUTS) and dataset in VARIANT_TITLES else ",".join(names)
+    return "all" if names == tuple(LAYOUTS) and dataset in DATASET_TITLES else ",".join(names)
 
 
 def _on_devices(settings: Settings, here: bool) -> tuple[Settings, torch.device]:

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from rpmlib.puzzles.symbols import MAX_RULES, NO_RULE, RULE_CLASSES
 from rpmlib.training.attributes import AttributeHead
+from rpmlib.training.blind import blindfold, without_context
 from rpmlib.training.evaluation import check_shape, checked_scores
 from rpmlib.training.settings import Settings
 
@@ -28,6 +29,9 @@ class Objective(nn.Module):
         self.model: Any = model
         self.loss, self.supervision = settings.loss, settings.supervision
         self.rule_weight, self.attribute_weight = settings.rule_weight, settings.attribute_weight
+        self.blind = settings.blind
+        if settings.blind:
+            blindfold(model)
         self.figure_names = ["loss", "rule_loss", "accuracy"]
         if settings.supervision != "answers":
             self.rule_head = nn.Linear(model.feature_size, MAX_RULES * RULE_CLASSES)
@@ -62,7 +66,7 @@ class Objective(nn.Module):
         shapes = {"the scores": (count, 8), "the features": (count, 8, self.model.feature_size)}
         if self.supervision == "attributes":
             shapes["each panel's features"] = (count, 16, self.model.panel_feature_size)
-        outputs = getattr(self.model, method)(panels)
+        outputs = getattr(self.model, method)(without_context(panels) if self.blind else panels)
         if len(outputs) != len(shapes):
             raise ValueError(
                 f"{type(self.model).__name__}.{method} must return {', '.join(shapes)}"

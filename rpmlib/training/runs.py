@@ -13,7 +13,8 @@ from torch import Tensor, nn
 
 from rpmlib import workspace
 from rpmlib.models.registry import MODELS
-from rpmlib.puzzles.candidates import VARIANT_TITLES
+from rpmlib.puzzles.generator import DATASET_TITLES
+from rpmlib.training.blind import blindfold
 from rpmlib.training.building import construct, located
 from rpmlib.training.evaluation import accuracy_table
 from rpmlib.training.hardware import choose_device
@@ -77,7 +78,8 @@ class Run:
     def title(self) -> str:
         """Name the run by its conditions."""
         s = self.settings
-        how = f"{s['preset']}, {s['supervision']}, {'fresh, ' * s.get('fresh', False)}seed {s['seed']}"
+        switches = [name for name in ("fresh", "blind") if s.get(name)]
+        how = ", ".join([s["preset"], s["supervision"], *switches, f"seed {s['seed']}"])
         return f"{self.model_title} on {self.dataset_title} ({how})"
 
     @property
@@ -88,7 +90,7 @@ class Run:
     @property
     def dataset_title(self) -> str:
         name: str = self.settings["dataset"]
-        return VARIANT_TITLES.get(name) or Path(name).name
+        return DATASET_TITLES.get(name) or Path(name).name
 
     def load_model(self, model: str | None = None, device: str = "cpu") -> nn.Module:
         saved = self.settings["model"]
@@ -104,6 +106,8 @@ class Run:
             raise ValueError(
                 f"{self.folder / WEIGHTS} does not fit {model or saved}: {error}"
             ) from None
+        if self.settings.get("blind"):
+            blindfold(module)
         return module.to(choose_device(device)).eval()
 
 

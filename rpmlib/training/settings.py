@@ -32,6 +32,7 @@ class Settings:
     data_seed: Seed = 0
     per_layout: Annotated[int, Field(ge=10, le=MAX_PER_LAYOUT)] | None = None
     fresh: bool = False
+    blind: bool = False
     options: dict[str, Any] = dataclasses.field(default_factory=dict)
 
     epochs: PositiveFloat | None = None

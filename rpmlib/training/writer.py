@@ -18,7 +18,7 @@ from torch import Tensor
 
 from rpmlib import workspace
 from rpmlib.models.registry import MODELS
-from rpmlib.puzzles.candidates import VARIANT_TITLES
+from rpmlib.puzzles.generator import DATASET_TITLES
 from rpmlib.training.building import checked_options
 from rpmlib.training.runs import FORMAT, LOG, METRICS, PACKED_PREDICTIONS, SETTINGS, Run
 from rpmlib.training.settings import Settings
@@ -36,7 +36,7 @@ def identity(record: Mapping[str, Any]) -> dict[str, Any]:
     if values["model"] in MODELS:
         values["options"] = checked_options(values["model"], values["options"])
     values["model"] = values["model"].rpartition(":")[2]
-    values["dataset"] = values["dataset"] if values["dataset"] in VARIANT_TITLES else "files"
+    values["dataset"] = values["dataset"] if values["dataset"] in DATASET_TITLES else "files"
     values |= {"data": record["data"]["fingerprint"], "model file": record.get("model_source")}
     values["entities"] = record["data"].get("with entities")
     return dict(json.loads(json.dumps(values)))

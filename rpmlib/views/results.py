@@ -9,7 +9,7 @@ from torch import nn
 
 from rpmlib import workspace
 from rpmlib.data.collection import Puzzles
-from rpmlib.puzzles.candidates import VARIANT_TITLES
+from rpmlib.puzzles.generator import DATASET_TITLES
 from rpmlib.puzzles.layouts import LAYOUTS
 from rpmlib.training.evaluation import score
 from rpmlib.training.hardware import device_name, uses_bf16
@@ -34,7 +34,7 @@ _SUPERVISION = {
 def describe_job(job: Job) -> str:
     """Say in a few lines what is about to run, and where."""
     s, counts = job.settings, job.puzzles.counts().sum()
-    origin = f"generated with seed {s.data_seed}" if s.dataset in VARIANT_TITLES else "from files"
+    origin = f"generated with seed {s.data_seed}" if s.dataset in DATASET_TITLES else "from files"
     origin += "; training draws fresh puzzles in place of the train split" * s.fresh
     precision = "bf16" if uses_bf16(s.precision, job.device) else "fp32"
     facts = {
@@ -42,7 +42,8 @@ def describe_job(job: Job) -> str:
         "options": ", ".join(f"{name}={value}" for name, value in s.options.items()) or "none",
         "data": f"{job.puzzles.name} ({origin}), layouts {s.layouts}: "
         + ", ".join(f"{count:,} {split}" for split, count in counts.items()),
-        "supervision": f"{s.supervision}: trained {_SUPERVISION[s.supervision]}",
+        "supervision": f"{s.supervision}: trained {_SUPERVISION[s.supervision]}"
+        + ", and blind to the context" * s.blind,
         "schedule": f"{job.steps:,} steps of {s.batch_size} puzzles, "
         f"{s.optimizer} at {s.lr:g} ({s.schedule}), loss {s.loss}",
         "device": f"{s.devices} × {s.device} ({device_name(job.device)}), {precision}",
@@ -108,7 +109,7 @@ def papers_rows(run: Run) -> pd.DataFrame:
     table = published()
     contrast = "contrast" if run.settings["options"].get("contrast") else "no contrast"
     rows = table[(table["model"] == _paper_of(run)) & table["setting"].isin(["", contrast])]
-    same = rows[rows["dataset"] == VARIANT_TITLES.get(run.settings["dataset"])]
+    same = rows[rows["dataset"] == DATASET_TITLES.get(run.settings["dataset"])]
     rows = same if len(same) else rows
     labels = "published: " + rows["model"] + " on " + rows["dataset"] + " (" + rows["source"] + ")"
     return rows.set_index(labels.rename(None))[_COLUMNS]
@@ -134,11 +135,13 @@ def conditions(run: Run) -> str:
         if run.settings["layouts"] == "all"
         else f" (layouts {', '.join(run.accuracy.index[:-1])})"
     )
+    blind = " and blind to the context" * run.settings.get("blind", False)
     count, seen = metrics["train_puzzles"], metrics["puzzles_seen"]
     return (
         f"The paper trained a full-size {paper} from answers alone {_PROTOCOLS[paper]}, "
         f"whereas this run trained {metrics['parameters'] / 1e6:.2g} million parameters "
-        f"{_SUPERVISION[metrics['supervision']]}, for {seen / count:.1f} epochs of {count:,} "
+        f"{_SUPERVISION[metrics['supervision']]}{blind}, "
+        f"for {seen / count:.1f} epochs of {count:,} "
         f"{run.dataset_title} puzzles{layouts}, "
         f"in {metrics['train_seconds'] / 60:.1f} minutes on {where}."
     )

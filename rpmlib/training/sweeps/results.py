@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from rpmlib import workspace
-from rpmlib.puzzles.candidates import VARIANT_TITLES
+from rpmlib.puzzles.generator import DATASET_TITLES
 from rpmlib.puzzles.layouts import SHORT_NAMES, layout_names
 from rpmlib.training.published import published_by_name
 from rpmlib.training.runs import Run, read_json
@@ -139,7 +139,7 @@ class Results:
 
     def _published(self, label: str, columns: dict[str, str]) -> dict[str, Any]:
         settings, table = self.rows[label][0].settings, published_by_name()
-        same = table["dataset"] == VARIANT_TITLES.get(settings["dataset"])
+        same = table["dataset"] == DATASET_TITLES.get(settings["dataset"])
         rows = table[same & (table.index == self.published.get(label))]
         if settings["layouts"] != "all":  # theirs is over all seven
             columns = {name: column for name, column in columns.items() if name != "all"}

@@ -1,0 +1,7 @@
+title: GroupedNet on A-I-RAVEN's single-attribute regimes
+model: grouped_net
+rows:
+  Color: {dataset: airaven_color}
+  Size: {dataset: airaven_size}
+  Type: {dataset: airaven_type}
+  Position: {dataset: airaven_position}

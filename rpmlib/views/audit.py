@@ -1,0 +1,134 @@
+"""Pictures of an audit."""
+
+import textwrap
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import seaborn as sns
+from matplotlib.figure import Figure
+
+from rpmlib.puzzles.layouts import LAYOUTS
+from rpmlib.puzzles.regimes import REGIMES
+from rpmlib.puzzles.symbols import RULE_NAMES
+from rpmlib.training.audit import ATTRIBUTES, Audit
+from rpmlib.training.evaluation import accuracy_table, prediction_table
+from rpmlib.training.sweeps.results import Results
+from rpmlib.views.style import BLUE, DARK, GREY, ORANGE, PALETTE, mark_chance, new_figure
+
+
+def _bars(axes: Any, table: pd.DataFrame, place: str, kind: str) -> None:
+    """Draw accuracies with their intervals: clustered by `place`, and coloured by `kind`."""
+    places, kinds = list(table[place].unique()), list(table[kind].unique())
+    side_by_side = table[place].duplicated().any()
+    width = 0.8 / (len(kinds) if side_by_side else 1)
+    for i, name in enumerate(kinds):
+        own = table[table[kind] == name]
+        x = own[place].map(places.index) + side_by_side * width * (i - (len(kinds) - 1) / 2)
+        errors = np.abs(own[["low", "high"]].T - own["accuracy"]).astype(float)
+        look = {"color": PALETTE[i], "error_kw": {"ecolor": DARK, "linewidth": 1}}
+        axes.bar(x, own["accuracy"], 0.92 * width, yerr=errors, label=name, **look)
+        for where, row in zip(x, own.itertuples(), strict=True):
+            axes.text(where, row.high + 1, f"{row.accuracy:.0f}", ha="center", fontsize=8)
+    axes.set_xticks(range(len(places)), [textwrap.fill(p, 24) for p in places], parse_math=False)
+    mark_chance(axes)
+    axes.set(ylabel="accuracy (%)", ylim=(0, 108))
+    axes.grid(axis="x", visible=False)
+
+
+def _bar_figure(table: pd.DataFrame, place: str, kind: str, title: str) -> Figure:
+    figure, axes = new_figure(10, 3.6)
+    _bars(axes, table, place, kind)
+    axes.set_title(title, parse_math=False)
+    figure.legend(loc="outside lower center", ncols=5)
+    return figure
+
+
+def plot_contexts(audit: Audit) -> Figure:
+    table = audit.contexts()
+    return _bar_figure(
+        table.assign(context="context " + table["context"]), "dataset", "context", audit.title
+    )
+
+
+def plot_answer_sets(*audits: Audit) -> Figure:
+    table = pd.concat([audit.contexts(["intact"]).assign(solver=audit.title) for audit in audits])
+    table = table.drop_duplicates(["solver", "dataset"]).reset_index(drop=True)
+    table["dataset"] += "'s candidates"
+    return _bar_figure(table, "solver", "dataset", "The same contexts, under three answer sets")
+
+
+def plot_layouts(audit: Audit) -> Figure:
+    table = audit.layouts().reset_index(names="layout")
+    table["trained"] = table["trained"].map({True: "trained on", False: "never trained on"})
+    return _bar_figure(table, "layout", "trained", audit.title)
+
+
+def plot_errors(audit: Audit) -> Figure:
+    """Draw accuracy by layout, by rule and attribute, and how the wrong choices are wrong."""
+    puzzles, scores = audit.examined
+    figure, (layouts, rules, mistakes) = new_figure(12, 3.8, 1, 3, width_ratios=[4, 5, 4])
+    predictions = prediction_table(puzzles, scores)
+    table = accuracy_table(predictions).drop("all").reset_index(names="layout")
+    _bars(layouts, table.assign(kind="accuracy"), "layout", "kind")
+    layouts.set_title("Accuracy by layout")
+
+    by_rule = audit.by_rule()
+    # Constant holds Number and Position at once.
+    by_rule = by_rule.assign(attribute=by_rule["attribute"].str.split("/")).explode("attribute")
+    if len(by_rule):
+        grid = by_rule.pivot(index="rule", columns="attribute", values="accuracy")
+        grid = grid.reindex(index=RULE_NAMES, columns=ATTRIBUTES).rename(
+            lambda n: n.replace("_", "\n")
+        )
+        sns.heatmap(grid, annot=True, fmt=".0f", cmap="mako", vmax=100, cbar=False, ax=rules)
+        rules.tick_params(rotation=0)
+    rules.set(title="Accuracy on puzzles with this rule", xlabel="", ylabel="")
+    rules.grid(False)
+
+    if (shares := audit.mistakes()).notna().all(axis=None):
+        shares.plot.bar(ax=mistakes, color=[ORANGE, GREY], rot=0, width=0.8)
+    failed = int((~predictions["correct"]).sum())
+    mistakes.set(
+        title=f"Where its {failed:,} wrong choices differ", ylabel="% of them", ylim=(0, 108)
+    )
+    mistakes.grid(axis="x", visible=False)
+    figure.suptitle(f"{audit.title}: {len(puzzles):,} puzzles of {puzzles.name}", parse_math=False)
+    return figure
+
+
+def plot_calibration(audit: Audit) -> Figure:
+    table = audit.calibration()
+    figure, (curve, counts) = new_figure(10, 3.8, 1, 2)
+    curve.plot([0, 100], [0, 100], "--", color=GREY, linewidth=1, label="calibrated")
+    errors = np.abs(table[["low", "high"]].T - table["accuracy"])
+    label = "measured, with 95% interval"
+    curve.errorbar(
+        table["confidence"], table["accuracy"], errors, fmt="o-", color=BLUE, label=label
+    )
+    curve.set(xlabel="confidence (%)", ylabel="accuracy (%)", xlim=(0, 103), ylim=(0, 103))
+    curve.set_title(f"Mean gap: {audit.calibration_error():.1f} points")
+    curve.legend()
+    counts.bar(np.minimum(table["confidence"] // 10, 9) * 10 + 5, table["count"], 9, color=BLUE)
+    counts.set(xlabel="confidence (%)", ylabel="puzzles", xlim=(0, 103))
+    figure.suptitle(audit.title, parse_math=False)
+    return figure
+
+
+def regime_table(results: Results) -> pd.DataFrame:
+    """For a sweep over A-I-RAVEN's regimes: accuracy under the trained rule, and under the others.
+
+    Validation follows training, so only the test measures generalisation.
+    """
+    rows = {}
+    for label, runs in results.rows.items():
+        for run in runs:
+            regime, test = REGIMES[run.settings["dataset"]], run.predictions
+            shifted = test["layout"].map(lambda name, r=regime: r.shifts(LAYOUTS[name]))
+            rows[label, run.settings["seed"]] = {
+                "validation": run.log.set_index("step")["val_accuracy"][run.metrics["best_step"]],
+                "test": 100 * test["correct"].mean(),
+                "test, layouts with a shift": 100 * test["correct"][shifted].mean(),
+                "test, layouts without": 100 * test["correct"][~shifted].mean(),
+            }
+    return pd.DataFrame(rows).T.rename_axis(["held out", "seed"]).round(1)
