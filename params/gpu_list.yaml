@@ -2,6 +2,7 @@
 # The gpu preset has the papers' sizes, and a shorter schedule than theirs.
 
 hcv_arr_raven_fair: {model: hcv_arr, dataset: raven_fair, preset: gpu, supervision: answers}
+grouped_net_iraven: {model: grouped_net, dataset: iraven, preset: gpu, supervision: answers}
 vitcn_raven: {model: vitcn, dataset: raven, preset: gpu}
 vitcn_iraven: {model: vitcn, dataset: iraven, preset: gpu}
 hcv_arr_iraven: {model: hcv_arr, dataset: iraven, preset: gpu, supervision: answers}

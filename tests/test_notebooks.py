@@ -37,7 +37,7 @@ def test_pause_from_the_root_and_continue_from_notebooks(folder, tmp_path):
     assert (run.finished, run.settings["lr"], run.settings["swap_rows"]) == (True, 0.001, False)
 
 
-def test_an_own_model_on_two_devices(tmp_path):
+def test_an_own_model_trains_on_two_devices_and_is_audited(tmp_path):
     example = (ROOT / "docs/own-model.md").read_text().split("```python\n")[1].split("```")[0]
     (tmp_path / "my model.py").write_text(example)
     _, text = papermill(
@@ -53,6 +53,10 @@ def test_an_own_model_on_two_devices(tmp_path):
     )
     assert "2 × cpu" in text
     assert "measured: RowNet on I-RAVEN" in text
+    (run,) = (tmp_path / "runs").iterdir()
+    audited = ["-p", "run", run, "-p", "model", "my model.py:RowNet", "-p", "count", 3]
+    _, text = papermill(ROOT / "notebooks/06_audit.ipynb", tmp_path, *audited, cwd=tmp_path)
+    assert "No sign of a shortcut" in text
 
 
 def test_a_misspelt_parameter_stops_the_notebook(tmp_path):
@@ -121,3 +125,12 @@ def test_the_training_notebook_shows_the_reference_run():
     assert f"Test accuracy {average:.1f}% on 14,000 puzzles" in shown_text(
         ROOT / "notebooks/03_train.ipynb"
     )
+
+
+def test_the_ablations_rerun_and_export(tmp_path):
+    given = ["-p", "sweeps", "contrast", "-p", "seeds", 0, "-p", "export", tmp_path / "tables"]
+    _, text = papermill("notebooks/04_ablations.ipynb", tmp_path, *given)
+    assert "0 of 2 runs have finished" in text
+    assert "one seed: cannot tell" in text
+    assert "smoke preset" in (tmp_path / "tables" / "contrast.tex").read_text()
+    assert "reference results" in (tmp_path / "tables" / "table1_layouts.md").read_text()

@@ -61,6 +61,7 @@ def _accuracies(axes: Any, group: pd.DataFrame) -> None:
 
 def _differences(axes: Any, group: pd.DataFrame) -> None:
     axes.axvline(0, color=GREY, linewidth=1)
+    axes.locator_params("x", nbins=6)
     for place, row in group[1:].iterrows():
         colour = _VERDICT_COLOURS.get(row["verdict"], GREY)
         axes.hlines(place, row["difference low"], row["difference high"], color=colour)
