@@ -66,6 +66,7 @@ def test_rows_cross_the_grid_and_settings_come_in_order(write):
     ("text", "message"),
     [
         ("seed: 1", "unknown key 'seed' .did you mean seeds"),
+        ("# nothing", "is empty"),
         ("seeds: [1, 1]", "repeat"),
         ("seeds: []", "at least 1"),
         ("grid: {lr: 1e-3}", "expected a list"),

@@ -49,7 +49,8 @@ def sweep_file(sweep: str | PathLike[str]) -> Path:
 def read_plan(file: Path, changes: Mapping[str, Any]) -> Plan:
     """A setting comes from the row or grid, else `changes`, else `presets`, else the top level."""
     check_names(changes, SWEEP_KEYS, "parameter")
-    content = read_yaml(file)
+    if not (content := read_yaml(file)):
+        raise ValueError(f"{file} is empty")
     try:
         check_names(content, SWEEP_KEYS, "key")
         return _plan(content, {k: v for k, v in changes.items() if v is not None}, file.stem)
