@@ -127,6 +127,13 @@ def test_a_run_on_files_without_annotations_can_be_audited(folder):
         assert plot(audit).axes
 
 
+def test_the_bars_show_the_intervals():
+    audit = rpmlib.Audit(voter, 5)
+    lines = pictures.plot_contexts(audit).axes[0].collections
+    drawn = [segment[:, 1] for bars in lines for segment in bars.get_segments()]
+    np.testing.assert_allclose(drawn, audit.contexts()[["low", "high"]].to_numpy(float))
+
+
 def test_bad_scores_are_named():
     with pytest.raises(ValueError, match=r"shape \(14,\), not \(14, 8\)"):
         rpmlib.Audit(lambda puzzles: np.zeros(len(puzzles)), 2).flags()

@@ -14,7 +14,16 @@ from rpmlib.puzzles.symbols import RULE_NAMES
 from rpmlib.training.audit import ATTRIBUTES, Audit
 from rpmlib.training.evaluation import accuracy_table, prediction_table
 from rpmlib.training.sweeps.results import Results
-from rpmlib.views.style import BLUE, DARK, GREY, ORANGE, PALETTE, mark_chance, new_figure
+from rpmlib.views.style import (
+    BLUE,
+    DARK,
+    GREY,
+    ORANGE,
+    PALETTE,
+    error_bars,
+    mark_chance,
+    new_figure,
+)
 
 
 def _bars(axes: Any, table: pd.DataFrame, place: str, kind: str) -> None:
@@ -25,12 +34,12 @@ def _bars(axes: Any, table: pd.DataFrame, place: str, kind: str) -> None:
     for i, name in enumerate(kinds):
         own = table[table[kind] == name]
         x = own[place].map(places.index) + side_by_side * width * (i - (len(kinds) - 1) / 2)
-        errors = np.abs(own[["low", "high"]].T - own["accuracy"]).astype(float)
+        errors = error_bars(own)
         look = {"color": PALETTE[i], "error_kw": {"ecolor": DARK, "linewidth": 1}}
         axes.bar(x, own["accuracy"], 0.92 * width, yerr=errors, label=name, **look)
         for where, row in zip(x, own.itertuples(), strict=True):
             axes.text(where, row.high + 1, f"{row.accuracy:.0f}", ha="center", fontsize=8)
-    axes.set_xticks(range(len(places)), [textwrap.fill(p, 24) for p in places], parse_math=False)
+    axes.set_xticks(range(len(places)), [textwrap.fill(p, 19) for p in places], parse_math=False)
     mark_chance(axes)
     axes.set(ylabel="accuracy (%)", ylim=(0, 108))
     axes.grid(axis="x", visible=False)
@@ -101,7 +110,7 @@ def plot_calibration(audit: Audit) -> Figure:
     table = audit.calibration()
     figure, (curve, counts) = new_figure(10, 3.8, 1, 2)
     curve.plot([0, 100], [0, 100], "--", color=GREY, linewidth=1, label="calibrated")
-    errors = np.abs(table[["low", "high"]].T - table["accuracy"])
+    errors = error_bars(table)
     label = "measured, with 95% interval"
     curve.errorbar(
         table["confidence"], table["accuracy"], errors, fmt="o-", color=BLUE, label=label

@@ -17,7 +17,7 @@ from rpmlib.training.job import Job
 from rpmlib.training.published import published
 from rpmlib.training.runs import Run
 from rpmlib.views.puzzle import show_puzzles
-from rpmlib.views.style import BLUE, DARK, GREEN, ORANGE, RED, mark_chance, new_figure
+from rpmlib.views.style import BLUE, DARK, GREEN, ORANGE, RED, error_bars, mark_chance, new_figure
 
 _COLUMNS = ["all", *(layout.short for layout in LAYOUTS.values())]
 _PROTOCOLS = {
@@ -150,7 +150,7 @@ def conditions(run: Run) -> str:
 def plot_accuracy(run: Run) -> Figure:
     table, theirs = run.accuracy, papers_rows(run)
     figure, axes = new_figure(10, 3.8)
-    errors = np.abs(table[["low", "high"]].T - table["accuracy"])
+    errors = error_bars(table)
     bars = axes.bar(
         table.index,
         table["accuracy"],

@@ -45,6 +45,12 @@ def mark_chance(axes: Axes) -> None:
     axes.set_ylim(0, 103)
 
 
+def error_bars(table: pd.DataFrame) -> Any:
+    """Return each accuracy's distances to `low` and `high`, as an array: given a DataFrame,
+    matplotlib's `bar` would draw its labels."""
+    return abs(table[["low", "high"]].T - table["accuracy"]).to_numpy(float)
+
+
 def picture(axes: Axes, values: Any, title: str = "", **more: Any) -> Any:
     """Show an array in a thin frame. By default it is a panel: 0 is black, and 255 white."""
     shown = axes.imshow(values, **more or {"cmap": "gray", "vmin": 0, "vmax": 255})

@@ -185,9 +185,9 @@ def _conditions(run: Run) -> dict[str, Any]:
     }
 
 
-def _allowed(run: Run) -> int:
-    """Return the budget in puzzles, to two figures: whole batches overshoot an epoch a little."""
-    return int(float(f"{run.metrics['planned_steps'] * run.settings['batch_size']:.2g}"))
+def _allowed(run: Run, figures: int = 2) -> int:
+    """Return the budget in puzzles, rounded: whole batches overshoot an epoch a little."""
+    return int(float(f"{run.metrics['planned_steps'] * run.settings['batch_size']:.{figures}g}"))
 
 
 def _in_words(run: Run) -> str:
@@ -198,6 +198,6 @@ def _in_words(run: Run) -> str:
         data += f" ({', '.join(SHORT_NAMES[name] for name in s['layouts'].split(','))})"
     return (
         f"{data}; supervision: {s['supervision']}; {s['preset']} preset, "
-        f"{'up to ' * bool(s['patience'])}{_allowed(run):,} puzzles seen; "
+        f"{'up to ' * bool(s['patience'])}{_allowed(run, 3):,} puzzles seen; "
         f"{run.metrics['test']['count']:,} tested"
     )
