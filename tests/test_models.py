@@ -135,7 +135,9 @@ def test_fused_attention_equals_plain_attention_past_the_batch_limit(with_bias, 
     same(blocks.fused_attention(q, k, v, bias), blocks.plain_attention(q, k, v, bias))
 
 
-@pytest.mark.parametrize(("kernel", "stride"), [(1, 1), (1, 2), (2, 2), (3, 1)])
-def test_conv_equals_torchs(kernel, stride):
-    conv, x = blocks.Conv(3, 5, kernel, stride).double(), torch.randn(4, 3, 2, 2).double()
+@pytest.mark.parametrize(
+    ("kernel", "stride", "side"), [(1, 1, 2), (1, 2, 2), (2, 2, 2), (3, 1, 2), (3, 2, 1), (1, 2, 1)]
+)
+def test_conv_equals_torchs(kernel, stride, side):
+    conv, x = blocks.Conv(3, 5, kernel, stride).double(), torch.randn(4, 3, side, side).double()
     same(conv(x), F.conv2d(x, conv.weight, None, stride, (kernel - 1) // 2))

@@ -21,7 +21,7 @@ from rpmlib.training.settings import preset_values
         ({"dataset": "i-raven"}, "unknown dataset 'i-raven'.*raven, iraven, raven_fair"),
         ({"preset": "fast"}, "choose from auto, smoke, cpu, gpu, paper"),
         ({"layouts": "C,4x4"}, "unknown layout '4x4'.*O-IG"),
-        ({"supervision": "all"}, "supervision is 'all'.*'answers' or 'rules'"),
+        ({"supervision": "all"}, "supervision is 'all'.*'rules' or 'attributes'"),
         ({"lr": 0}, "lr is 0.*greater than 0"),
         ({"lr": "nan"}, "lr is 'nan'"),
         ({"lr": True}, "lr is True"),

@@ -191,7 +191,7 @@ def test_an_epoch_shows_each_puzzle_once_with_its_own_labels(small, batch_size):
     pixels, shown, swaps = small.pixels(32), [], 0
     rows = {panels[6:].tobytes(): i for i, panels in enumerate(pixels)}
     for step in range(math.ceil(60 / batch_size)):
-        for panels, target, rules in zip(*batches.get(step), strict=True):
+        for panels, target, rules in zip(*batches.get(step)[:3], strict=True):
             panels = (255 * panels).round().byte().numpy()
             shown.append(i := rows[panels[6:].tobytes()])
             assert (target, rules.tolist()) == (small[i].target, small.column("rules")[i].tolist())

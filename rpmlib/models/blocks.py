@@ -64,6 +64,11 @@ class Conv(nn.Conv2d):
             return F.linear(x_NHWC, weight).permute(0, 3, 1, 2)
         if (self.kernel_size, self.padding) == (x_NCHW.shape[2:], (0, 0)):
             return F.linear(x_NHWC.flatten(1), weight)[:, :, None, None]
+        # On a map of one cell only the centre tap counts, and there the CPU's bf16 kernel
+        # leaves the other taps' gradients uninitialised.
+        mid = self.kernel_size[0] // 2
+        if (x_NCHW.shape[2:], self.padding) == ((1, 1), (mid, mid)):
+            return F.linear(x_NHWC, self.weight[:, :, mid, mid]).permute(0, 3, 1, 2)
         return super().forward(x_NCHW)
 
 
