@@ -1,6 +1,7 @@
 """What lies behind a solver's accuracy: shortcuts, errors and confidence."""
 
 from collections.abc import Callable, Iterable
+from functools import cached_property
 from os import PathLike
 from typing import Annotated, Any
 
@@ -61,7 +62,6 @@ class Audit:
         name = getattr(solver, "__name__", type(solver).__name__)
         self.title: str = getattr(solver, "title", name)
         self._puzzles, self._accuracies = puzzles, dict[tuple[str, str], pd.DataFrame]()
-        self._examined: tuple[Puzzles, NDArray[Any]] | None = None
 
     def scores(self, puzzles: Puzzles) -> NDArray[Any]:
         solver = self._solver
@@ -170,15 +170,13 @@ class Audit:
             np.average(abs(table["confidence"] - table["accuracy"]), weights=table["count"])
         )
 
-    @property
+    @cached_property
     def examined(self) -> tuple[Puzzles, NDArray[Any]]:
         """The puzzles whose errors are examined, and their scores."""
-        if self._examined is None:
-            puzzles = self._own_test() if self._puzzles is None else self._puzzles
-            if not puzzles:
-                raise ValueError(f"there are no puzzles to examine in {puzzles.name}")
-            self._examined = puzzles, self.scores(puzzles)
-        return self._examined
+        puzzles = self._own_test() if self._puzzles is None else self._puzzles
+        if not puzzles:
+            raise ValueError(f"there are no puzzles to examine in {puzzles.name}")
+        return puzzles, self.scores(puzzles)
 
     def _own_test(self) -> Puzzles:
         if self.run is None:

@@ -7,8 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from rpmlib.puzzles.symbols import MAX_RULES, NO_RULE, RULE_CLASSES
-from rpmlib.training.attributes import AttributeHead
+from rpmlib.puzzles.symbols import MAX_RULES, RULE_CLASSES
+from rpmlib.training.attributes import AttributeHead, labelled_loss
 from rpmlib.training.blind import blindfold, without_context
 from rpmlib.training.evaluation import check_shape, checked_scores
 from rpmlib.training.settings import Settings
@@ -78,8 +78,7 @@ class Objective(nn.Module):
     def _rule_loss(self, features_BKD: Tensor, targets: Tensor, rules: Tensor) -> Tensor:
         of_answer = (features_BKD * _one_hot(targets).to(features_BKD.dtype).unsqueeze(-1)).sum(1)
         logits = self.rule_head(of_answer).float().view(-1, RULE_CLASSES)
-        total = F.cross_entropy(logits, rules.flatten(), ignore_index=NO_RULE, reduction="sum")
-        return total / (rules != NO_RULE).sum().clamp(min=1)
+        return labelled_loss(logits, rules.flatten())
 
     def answer_loss(self, scores: Tensor, targets: Tensor) -> Tensor:
         if self.loss != "own":

@@ -1,5 +1,6 @@
 """The accuracies that others have published."""
 
+from functools import cache
 from pathlib import Path
 
 import pandas as pd
@@ -11,6 +12,7 @@ def published() -> pd.DataFrame:
     return table.fillna({"setting": ""}).rename(columns={"average": "all"})
 
 
+@cache
 def published_by_name() -> pd.DataFrame:
     """The same, under the names that a sweep's rows use: `MRNet`, `HCV-ARR (2 stages)`."""
     table = published()
