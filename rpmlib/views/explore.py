@@ -13,7 +13,7 @@ from rpmlib.puzzles.vote import majority_vote
 from rpmlib.puzzles.words import rules_in_words
 from rpmlib.training.evaluation import accuracy_table
 from rpmlib.views.puzzle import show_puzzle
-from rpmlib.views.style import BLUE, MAGNITUDE, mark_chance, new_figure, picture
+from rpmlib.views.style import BLUE, MAGNITUDE, error_bars, mark_chance, new_figure, picture
 
 
 def annotated(puzzles: Puzzles) -> Puzzles:
@@ -112,7 +112,7 @@ def plot_by_dataset(table: pd.DataFrame, label: str) -> Figure:
     for i, name in enumerate(datasets):
         own = table.loc[name]
         x = [layouts.index(layout) - 0.4 + (i + 0.5) * width for layout in own.index]
-        errors = (own[["low", "high"]].T - own["accuracy"]).abs()
+        errors = error_bars(own)
         axes.bar(x, own["accuracy"], width, yerr=errors, error_kw={"linewidth": 1}, label=name)
     mark_chance(axes)
     axes.set_xticks(range(len(layouts)), layouts)
