@@ -12,7 +12,7 @@ from benchmarks import gpu_list
 from benchmarks.steps import Rig
 from rpmlib.data.batches import Panels, TrainingBatches
 from rpmlib.models.registry import MODELS
-from rpmlib.training.hardware import has_bf16
+from rpmlib.training.hardware import uses_bf16
 from rpmlib.training.runs import read_tensors
 from rpmlib.training.settings import preset_values
 from rpmlib.training.values import read_yaml
@@ -21,19 +21,31 @@ CPU = torch.device("cpu")
 
 
 @pytest.mark.parametrize("model", MODELS)
-@pytest.mark.parametrize("precision", ["fp32", "bf16"])
-def test_the_tuned_step_agrees_with_the_plain_one(model, precision):
-    if precision == "bf16" and not has_bf16(CPU):
-        pytest.skip("this processor has no bf16")
-    if precision == "bf16" and model == "wren":
-        assert preset_values(model, "cpu")["precision"] == "fp32"
-        return
-    found = gpu_list.agreement(model=model, preset="cpu", precision=precision, batch_size=16)
-    assert found["loss_gap"] < (1e-5 if precision == "fp32" else 0.02)
-    least = {"fp32": 0.9999, "bf16": 0.95}
-    if "baselines" in MODELS[model].__module__:  # their long chains of batch norms round more
-        least = {"fp32": 0.995, "bf16": 0.85}
-    assert found["gradient_cosine"] > least[precision]
+def test_the_tuned_step_is_the_plain_one_but_for_rounding(model):
+    gradients = []
+    for plain in (True, False):
+        rig = Rig(plain, model=model, preset="cpu", precision="fp32", batch_size=4)
+        objective = rig.stepper.objective.double()
+        rig.stepper.gradients((rig.batch[0].double(), *rig.batch[1:]))
+        gradients.append(torch.cat([p.grad.flatten() for p in objective.parameters()]))
+    assert (gradients[0] - gradients[1]).norm() < 1e-6 * gradients[0].norm()
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_the_rounding_of_each_presets_precision_is_small(model):
+    """In fp32 it comes from channels-last batch norm, whose sums a CPU keeps in fp32 too."""
+    found = gpu_list.agreement(model=model, preset="cpu", batch_size=16)
+    least = 0.85 if "baselines" in MODELS[model].__module__ else 0.95  # they chain many norms
+    if not uses_bf16(preset_values(model, "cpu").get("precision", "auto"), CPU):
+        least = 0.98
+    assert found["loss_gap"] < 0.02
+    assert found["gradient_cosine"] > least
+
+
+def test_maps_are_channels_last_from_the_first_convolution_on():
+    rig = Rig(model="copinet")
+    maps = rig.stepper.objective.model.encoder[0][0](torch.rand(2, 1, 16, 16))
+    assert maps.stride(1) == 1
 
 
 @pytest.mark.parametrize("optimizer", ["adam", "adamw", "muon"])

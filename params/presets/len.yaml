@@ -6,7 +6,7 @@ smoke:
 cpu:
   supervision: answers
   shuffle_candidates: true
-  options: {image_size: 80, width: 12, hidden: 32, dropout: 0}
+  options: {image_size: 48, width: 16, hidden: 24, dropout: 0}
 
 gpu:
   supervision: answers

@@ -6,7 +6,7 @@ smoke:
 cpu:
   supervision: answers
   shuffle_candidates: true
-  options: {width: 16, hidden: 128}
+  options: {image_size: 48, width: 16, hidden: 128}
 
 gpu:
   supervision: answers

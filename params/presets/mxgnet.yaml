@@ -5,11 +5,9 @@ smoke:
   options: {image_size: 32, width: 4, hidden: 32}
 
 cpu:
-  steps: 1600
-  epochs: 30
   supervision: answers
   shuffle_candidates: true
-  options: {image_size: 48, width: 8, hidden: 128, dropout: 0}
+  options: {image_size: 32, width: 8, hidden: 128, dropout: 0}
 
 gpu:
   supervision: answers

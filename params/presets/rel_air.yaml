@@ -4,10 +4,18 @@ smoke:
   options: {image_size: 32, crop: 32, width: 8, kernel: 3, hidden: 32}
 
 cpu:
-  steps: 900
+  steps: 2000
   epochs: 30
   supervision: answers
-  options: {crop: 32, width: 8, kernel: 3, hidden: 128, dropout: 0, unit_dropout: 0}
+  options:
+    image_size: 48
+    crop: 16
+    width: 8
+    channels: 24
+    kernel: 3
+    hidden: 128
+    dropout: 0
+    unit_dropout: 0
 
 gpu:
   supervision: answers

@@ -4,10 +4,8 @@ smoke:
   options: {image_size: 32, width: 8, kernel: 3, hidden: 32}
 
 cpu:
-  steps: 2000
-  epochs: 30
   supervision: answers
-  options: {width: 16, kernel: 3, hidden: 128, dropout: 0, unit_dropout: 0}
+  options: {image_size: 48, width: 16, kernel: 3, hidden: 128, dropout: 0, unit_dropout: 0}
 
 gpu:
   supervision: answers

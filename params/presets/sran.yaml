@@ -4,10 +4,10 @@ smoke:
   options: {image_size: 16, width: 2, blocks: 1}
 
 cpu:
-  steps: 1800
+  steps: 2000
   epochs: 30
   supervision: answers
-  options: {image_size: 40, width: 8, blocks: 1, dropout: 0}
+  options: {image_size: 32, width: 8, blocks: 1, dropout: 0}
 
 gpu:
   supervision: answers

@@ -7,7 +7,7 @@ smoke:
 cpu:
   precision: fp32
   supervision: answers
-  options: {width: 16, hidden: 64, dropout: 0}
+  options: {image_size: 48, width: 16, hidden: 48, dropout: 0}
 
 gpu:
   precision: fp32

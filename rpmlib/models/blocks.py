@@ -50,25 +50,31 @@ def as_ink(panels_BPSS: Tensor) -> Tensor:
 
 
 class Conv(nn.Conv2d):
-    """A convolution without bias, padded so that an odd kernel keeps the map's size."""
+    """A convolution, padded so that an odd kernel keeps the map's size."""
 
     def __init__(
-        self, a: int, b: int, kernel: int = 3, stride: int = 1, padded: bool = True
+        self,
+        a: int,
+        b: int,
+        kernel: int = 3,
+        stride: int = 1,
+        padded: bool = True,
+        bias: bool = False,
     ) -> None:
-        super().__init__(a, b, kernel, stride, (kernel - 1) // 2 * padded, bias=False)
+        super().__init__(a, b, kernel, stride, (kernel - 1) // 2 * padded, bias=bias)
 
     def forward(self, x_NCHW: Tensor) -> Tensor:
         # Two cases are plain matrix products, whose backward pass is the faster one.
         x_NHWC, weight = x_NCHW.permute(0, 2, 3, 1), self.weight.permute(0, 2, 3, 1).flatten(1)
         if (self.kernel_size, self.stride) == ((1, 1), (1, 1)):
-            return F.linear(x_NHWC, weight).permute(0, 3, 1, 2)
+            return F.linear(x_NHWC, weight, self.bias).permute(0, 3, 1, 2)
         if (self.kernel_size, self.padding) == (x_NCHW.shape[2:], (0, 0)):
-            return F.linear(x_NHWC.flatten(1), weight)[:, :, None, None]
+            return F.linear(x_NHWC.flatten(1), weight, self.bias)[:, :, None, None]
         # On a map of one cell only the centre tap counts, and there the CPU's bf16 kernel
         # leaves the other taps' gradients uninitialised.
         mid = self.kernel_size[0] // 2
         if (x_NCHW.shape[2:], self.padding) == ((1, 1), (mid, mid)):
-            return F.linear(x_NHWC, self.weight[:, :, mid, mid]).permute(0, 3, 1, 2)
+            return F.linear(x_NHWC, self.weight[:, :, mid, mid], self.bias).permute(0, 3, 1, 2)
         return super().forward(x_NCHW)
 
 

@@ -39,9 +39,8 @@ class Stepper:
             keep_freed_memory()
             for layer in self.objective.modules():
                 if isinstance(layer, Conv):
-                    layer.weight.data = layer.weight.data.contiguous(
-                        memory_format=torch.channels_last
-                    )
+                    # Not `contiguous`, which leaves a kernel for one channel as it is.
+                    layer.weight.data = layer.weight.data.to(memory_format=torch.channels_last)
         self.optimizers = make_optimizers(self.objective, settings, self.bf16, fused=not plain)
         self.forward: nn.Module = self.objective
         if settings.devices > 1:

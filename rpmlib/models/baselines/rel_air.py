@@ -23,7 +23,7 @@ from rpmlib.models.blocks import CHECKED, FeatureNorm, as_ink, conv_bn
 
 @dataclass(frozen=True, config=CHECKED)
 class RelAirConfig(RelBaseConfig):
-    crop: Annotated[int, Field(ge=32, multiple_of=16)] = 80  # side of an object's picture
+    crop: Annotated[int, Field(ge=16, multiple_of=16)] = 80  # side of an object's picture
 
 
 class Finder(nn.Module):

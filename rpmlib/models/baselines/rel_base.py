@@ -16,6 +16,7 @@ from rpmlib.models.blocks import CHECKED, Conv, Outputs, Rate, Solver
 class RelBaseConfig:
     image_size: Annotated[int, Field(ge=32, multiple_of=16)] = 80
     width: Annotated[int, Field(ge=4)] = 64
+    channels: PositiveInt | None = None  # of the encoder's last map: a quarter of the width
     kernel: PositiveInt = 7
     hidden: PositiveInt = 512
     dropout: Rate = 0.5
@@ -35,12 +36,8 @@ class Block(nn.Module):
 
         def unit(a: int, b: int) -> list[nn.Module]:
             if maps:
-                return [
-                    nn.Conv2d(a, b, k, 2, k // 2),
-                    nn.ELU(),
-                    nn.BatchNorm2d(b),
-                    nn.Dropout2d(rate),
-                ]
+                conv = Conv(a, b, k, 2, bias=True)
+                return [conv, nn.ELU(), nn.BatchNorm2d(b), nn.Dropout2d(rate)]
             return [nn.Conv1d(a, b, k, 1, k // 2), nn.ELU(), nn.BatchNorm1d(b), nn.Dropout(rate)]
 
         self.body = nn.Sequential(*unit(a, h), *unit(h, b))
@@ -59,11 +56,13 @@ class RelBase(Solver):
     def __init__(self, config: RelBaseConfig, side: int | None = None) -> None:
         """`side` is that of what the encoder sees, if not whole panels."""
         super().__init__()
-        c = config.width
+        c, last = config.width, config.channels or config.width // 4
         self.image_size, self.feature_size = config.image_size, config.hidden
-        self.panel_feature_size = c // 4 * ((side or config.image_size) // 16) ** 2
+        self.panel_feature_size = last * ((side or config.image_size) // 16) ** 2
+        if self.panel_feature_size < 4:
+            raise ValueError("the encoder leaves fewer than 4 features; raise channels")
         self.encoder = nn.Sequential(
-            Block(config, 1, c, c, maps=True), Block(config, c, c, c // 4, maps=True), nn.Flatten()
+            Block(config, 1, c, c, maps=True), Block(config, c, c, last, maps=True), nn.Flatten()
         )
         self.hidden = nn.Sequential(
             Block(config, 9, c, 2 * c, maps=False),
