@@ -1,7 +1,7 @@
 """What lies behind a solver's accuracy: shortcuts, errors and confidence."""
 
 from collections.abc import Callable, Iterable
-from functools import cached_property
+from functools import cached_property, lru_cache
 from os import PathLike
 from typing import Annotated, Any
 
@@ -36,6 +36,7 @@ ATTRIBUTES = ("Number", "Position", *LOOKS)
 # Right answers are a little more regular than wrong ones, so even a candidate seen alone tells
 # something. A flag takes twice chance, at the low end of the 95% interval.
 SUSPICIOUS = 2 * CHANCE
+_test_puzzles = lru_cache(4)(generate_test)  # every context and every solver meets the same ones
 
 
 class Audit:
@@ -190,7 +191,7 @@ class Audit:
     def _generated(self, dataset: str) -> Puzzles:
         """No seed's training has a test puzzle's number, so these are unseen by any run."""
         seed = self.run.settings["data_seed"] if self.run else 0
-        return generate_test(dataset, self.count, seed)
+        return _test_puzzles(dataset, self.count, seed)
 
 
 def differences(answer: Panel, other: Panel) -> list[bool]:

@@ -117,7 +117,9 @@ class Job:
         ):
             # Asked again under the lock: another process may have finished it meanwhile.
             if not members.decide(members.rank == 0 and Run(self.folder).finished):
-                loop = Loop(self.settings, self.puzzles, self.folder, self.device, members)
+                loop = Loop(
+                    self.settings, self.puzzles, self.test, self.folder, self.device, members
+                )
                 verb = (
                     f"Continuing from step {loop.progress.step:,}"
                     if loop.progress.step

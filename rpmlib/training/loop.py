@@ -45,6 +45,7 @@ LOG_COLUMNS = (
     "val_loss",
     "val_accuracy",
 )
+DIVERGED = "non-finite"  # the word by which a sweep knows a DivergedError in a log
 _GO, _SAVE, _PAUSE = range(3)
 
 
@@ -74,9 +75,15 @@ def total_steps(settings: Settings, train_puzzles: int) -> int:
 
 class Loop:
     def __init__(
-        self, settings: Settings, puzzles: Puzzles, folder: Path, device: torch.device, team: Team
+        self,
+        settings: Settings,
+        puzzles: Puzzles,
+        test: Puzzles,
+        folder: Path,
+        device: torch.device,
+        team: Team,
     ) -> None:
-        self.settings, self.puzzles, self.folder = settings, puzzles, folder
+        self.settings, self.test, self.folder = settings, test, folder
         self.device, self.team = device, team
         torch.manual_seed(settings.seed)
         model: Any = construct(settings.model, settings.options)
@@ -141,14 +148,13 @@ class Loop:
                 yield
 
         self.model.load_state_dict(self.best)
-        test = self.puzzles.select(split="test").spread(self.settings.test_puzzles)
-        with self._bar("testing", len(test), "puzzles", len(self.scores)) as bar:
-            for _ in self._score(self._panels(test)):
+        with self._bar("testing", len(self.test), "puzzles", len(self.scores)) as bar:
+            for _ in self._score(self._panels(self.test)):
                 bar.update(len(self.scores) - bar.n)
                 yield
         self._check_finite()
         if self.team.rank == 0:
-            self._write_results(prediction_table(test, self.scores.cpu().numpy()))
+            self._write_results(prediction_table(self.test, self.scores.cpu().numpy()))
             (self.folder / runs.CHECKPOINT).unlink(missing_ok=True)
 
     def _validation_is_due(self) -> bool:
@@ -218,7 +224,7 @@ class Loop:
             if not all(tensor.isfinite().all() for tensor in tensors):
                 kept = (self.folder / runs.CHECKPOINT).exists()
                 raise DivergedError(
-                    f"non-finite {name} by step {self.progress.step}; "
+                    f"{DIVERGED} {name} by step {self.progress.step}; "
                     f"try an lr below {self.settings.lr:g}."
                     + f" The last good checkpoint stays in {self.folder}"
                     * kept
