@@ -123,7 +123,7 @@ def test_exports_keep_labels_as_text(results, tmp_path, layouts):
         r"| \[\*\] 5% a\_b \& \<i\>\$x\$\</i\> \| \\input{y} |" in (tmp_path / "t.md").read_text()
     )
     latex = (tmp_path / "t.tex").read_text()
-    assert latex.count(r"\begin{tabular}") == 2
+    assert latex.count(r"\begin{tabular}") == 2 + layouts  # published layouts stand apart
     assert r"{[}{*}] 5\% a\_b \& \textless{}i\textgreater{}\$x\$" in latex
     assert r"\input" not in latex
     assert "<i>$x" not in views.table(results, layouts).data

@@ -12,7 +12,7 @@ from rpmlib.__main__ import main
 from rpmlib.training.sweeps import workers
 from rpmlib.training.sweeps.workers import Task
 
-SHIPPED = sorted(path.stem for path in (ROOT / "params" / "sweeps").glob("*.yaml"))
+SHIPPED = {path.stem for path in (ROOT / "params" / "sweeps").glob("*.yaml")}
 DIES = """
 import os
 from torch import nn
@@ -176,7 +176,7 @@ def test_workers_share_out_the_gpus(monkeypatch, gpus, asked, expected):
     assert [place["CUDA_VISIBLE_DEVICES"] for place in places] == expected
 
 
-@pytest.mark.parametrize("name", SHIPPED)
+@pytest.mark.parametrize("name", sorted(SHIPPED - {"benchmark"}))  # which has tests of its own
 def test_shipped_sweeps_run_the_published_protocol(name):
     rows = rpmlib.Sweep(name, preset="paper", seeds=0, per_layout=10).jobs()
     assert len({job.folder for (job,) in rows.values()}) == len(rows) > 1

@@ -97,6 +97,15 @@ def as_mapping(value: Any, what: str) -> dict[str, Any]:
     return dict(value)
 
 
+def as_list(value: Any) -> list[Any]:
+    """Accept [a, b], its text, or a,b."""
+    if unset(value):
+        return []
+    if isinstance(value, str | int):
+        return [word.strip() for word in str(value).strip("[]").split(",")]
+    return list(convert(value, list[Any], "a list"))
+
+
 def read_yaml(path: Path) -> dict[str, Any]:
     if path.stat().st_size > MAX_YAML_BYTES:
         raise ValueError(f"{path} is larger than the limit of {MAX_YAML_BYTES:,} bytes")

@@ -1,20 +1,17 @@
 """What the ablations' notebook needs: its five sweeps, and the claims that they test."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from rpmlib.training.sweeps.plan import RUN_KEYS
 from rpmlib.training.sweeps.results import Results, reference_results
 from rpmlib.training.sweeps.sweep import Sweep
-from rpmlib.training.sweeps.tables import WRITERS
-from rpmlib.training.values import check_names, convert, unset
+from rpmlib.training.values import as_list, check_names, convert
+from rpmlib.views.sweeps import SWEEP_PARAMETERS, export_tables, given_apart
 
 SWEEPS = ("table1", "table2", "attention", "contrast", "vitcn")
-_HOW = ("workers", "minutes", "slurm")
-PARAMETERS = ("rerun", "sweeps", "export", *_HOW, "seeds", *RUN_KEYS)
+PARAMETERS = (*SWEEP_PARAMETERS, "sweeps")
 
 # A claim, its sweep, the row that should win, the row that should lose, and on which layouts.
 CLAIMS = (
@@ -39,10 +36,8 @@ CLAIMS = (
 
 def gather(rerun: Any, sweeps: Any, export: Any, **given: Any) -> dict[str, Results]:
     """Return each sweep's reference results or, if asked or given a setting, train them here."""
-    names = [name.strip() for name in sweeps.split(",")] if isinstance(sweeps, str) else sweeps
-    check_names(names, SWEEPS, "sweep")
-    how = {name: value for name in _HOW if not unset(value := given.pop(name, None))}
-    changes = {name: value for name, value in given.items() if value is not None}
+    check_names(names := as_list(sweeps), SWEEPS, "sweep")
+    changes, how = given_apart(given)
     training = convert(rerun, bool, "parameter rerun") or changes or how
     planned = {name: Sweep(name, **changes) for name in names if training}
     results = {
@@ -52,9 +47,7 @@ def gather(rerun: Any, sweeps: Any, export: Any, **given: Any) -> dict[str, Resu
     for name, found in results.items():
         if name not in planned:
             found.title += " (reference results)"
-        for suffix in () if unset(export) else WRITERS:
-            found.export(Path(export, name + suffix))
-            found.export(Path(export, f"{name}_layouts{suffix}"), layouts=True)
+        export_tables(found, export, name)
     return results
 
 

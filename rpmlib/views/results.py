@@ -21,9 +21,11 @@ from rpmlib.views.style import BLUE, DARK, GREEN, ORANGE, RED, error_bars, mark_
 
 _COLUMNS = ["all", *(layout.short for layout in LAYOUTS.values())]
 _PROTOCOLS = {
-    "HCV-ARR": "for up to 200 epochs of 42,000 puzzles",
-    "ViTCN": "on 42,000 puzzles until its validation loss stopped falling",
+    "HCV-ARR": "from answers alone for up to 200 epochs of 42,000 puzzles",
+    "ViTCN": "from answers alone on 42,000 puzzles until its validation loss stopped falling",
+    "WReN": "with rule labels and without position tags, at length on 42,000 puzzles",
 }
+_USUAL_PROTOCOL = "at length on 42,000 puzzles"
 _SUPERVISION = {
     "answers": "from answers alone",
     "rules": "with each puzzle's rules as extra labels",
@@ -102,13 +104,17 @@ def plot_by_minutes(*runs: Run) -> Figure:
 
 
 def papers_rows(run: Run) -> pd.DataFrame:
-    """Return the paper's row for this model and dataset or, where none matches, all its rows.
+    """Return the published row for this model and dataset or, where none matches, all its rows.
 
-    A model without a paper is shown beside HCV-ARR. Files do not say which dataset they are.
+    A model without published figures is shown beside HCV-ARR. Files do not say which dataset
+    they are.
     """
-    table = published()
-    contrast = "contrast" if run.settings["options"].get("contrast") else "no contrast"
-    rows = table[(table["model"] == _paper_of(run)) & table["setting"].isin(["", contrast])]
+    options, table = run.settings["options"], published()
+    variants = ["contrast", "", "no contrast"][:: 1 if options.get("contrast") else -1]
+    wanted = variants[:2] if "contrast" in options else variants  # the nearest first
+    own = table[table["model"] == _paper_of(run)]
+    rows = pd.concat([own[own["setting"] == setting] for setting in wanted])
+    rows = rows.drop_duplicates("dataset").sort_index()
     same = rows[rows["dataset"] == DATASET_TITLES.get(run.settings["dataset"])]
     rows = same if len(same) else rows
     labels = "published: " + rows["model"] + " on " + rows["dataset"] + " (" + rows["source"] + ")"
@@ -116,7 +122,8 @@ def papers_rows(run: Run) -> pd.DataFrame:
 
 
 def _paper_of(run: Run) -> str:
-    return run.model_title if run.model_title in _PROTOCOLS and not run.is_own else "HCV-ARR"
+    has_figures = not run.is_own and run.model_title in published()["model"].to_numpy()
+    return run.model_title if has_figures else "HCV-ARR"
 
 
 def comparison(*runs: Run) -> pd.DataFrame:
@@ -138,7 +145,7 @@ def conditions(run: Run) -> str:
     blind = " and blind to the context" * run.settings.get("blind", False)
     count, seen = metrics["train_puzzles"], metrics["puzzles_seen"]
     return (
-        f"The paper trained a full-size {paper} from answers alone {_PROTOCOLS[paper]}, "
+        f"The paper trained a full-size {paper} {_PROTOCOLS.get(paper, _USUAL_PROTOCOL)}, "
         f"whereas this run trained {metrics['parameters'] / 1e6:.2g} million parameters "
         f"{_SUPERVISION[metrics['supervision']]}{blind}, "
         f"for {seen / count:.1f} epochs of {count:,} "

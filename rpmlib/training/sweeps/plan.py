@@ -1,5 +1,6 @@
 """Read a sweep's file, and list its rows. docs/sweeps.md describes the format."""
 
+import dataclasses
 import errno
 import math
 from collections.abc import Mapping
@@ -8,23 +9,47 @@ from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
-from pydantic import Field
+from pydantic import Field, PositiveInt
+from pydantic.dataclasses import dataclass
 
 from rpmlib import workspace
-from rpmlib.training.published import published_by_name
-from rpmlib.training.settings import SETTING_NAMES, Seed, overlaid, preset_name, preset_names
-from rpmlib.training.values import as_mapping, check_names, convert, read_yaml
+from rpmlib.models.blocks import CHECKED
+from rpmlib.training.published import name_for_dataset
+from rpmlib.training.settings import (
+    SETTING_NAMES,
+    Seed,
+    Settings,
+    overlaid,
+    preset_name,
+    preset_names,
+)
+from rpmlib.training.sweeps.search import Search
+from rpmlib.training.sweeps.timing import cost_of
+from rpmlib.training.values import as_list, as_mapping, check_names, convert, fill, read_yaml
 
 MAX_RUNS = 1_000
 RUN_KEYS = tuple(name for name in SETTING_NAMES if name != "seed")
-SWEEP_KEYS = ("title", "seeds", "rows", "grid", "presets", *RUN_KEYS)
+_PRESET_KEYS = ("budget", "search", *RUN_KEYS)
+SWEEP_KEYS = ("title", "seeds", "rows", "only", "grid", "presets", *_PRESET_KEYS)
 _ROW_KEYS = ("published", *RUN_KEYS)
+_LENGTHS = {"steps", "epochs", "patience"}
+
+
+@dataclass(frozen=True, config=CHECKED)
+class Budget:
+    """Declares that rows of different lengths belong in one ranking."""
+
+    means: str
+    steps: dict[str, PositiveInt] = dataclasses.field(default_factory=dict)  # of equal time
 
 
 class Row(NamedTuple):
     label: str
     parameters: dict[str, Any]  # all but the seed
     published: str | None  # a name in `published_by_name`
+    search: Search | None
+    budget: str | None  # in words
+    yardstick: dict[str, Any] | None  # a run whose time sets this row's steps
 
 
 class Plan(NamedTuple):
@@ -62,15 +87,71 @@ def _plan(content: dict[str, Any], changes: dict[str, Any], name: str) -> Plan:
     asked = content | changes
     wanted = str(asked.get("preset") or "auto")
     preset = preset_name(wanted, str(asked.get("device", "auto")))
-    by_preset = _sections(content.get("presets"), "presets", RUN_KEYS)
-    by_preset |= _sections(changes.get("presets"), "presets", RUN_KEYS)
-    check_names(by_preset, preset_names(), "preset")
-    shared: dict[str, Any] = {}
-    for layer in (content, by_preset.get(preset, {}), changes, {"preset": preset}):
-        shared = overlaid(shared, {k: v for k, v in layer.items() if k in RUN_KEYS})
+    filed_presets, new_presets = (
+        _sections(side.get("presets"), "presets", _PRESET_KEYS) for side in (content, changes)
+    )
+    check_names(by_preset := filed_presets | new_presets, preset_names(), "preset")
+    shared = _layered(content, by_preset.get(preset, {}), changes, {"preset": preset})
+    keys = content | by_preset.get(preset, {}) | changes
+    search, budget = _section(Search, keys, "search"), _section(Budget, keys, "budget")
 
-    named = _sections(content.get("rows"), "rows", _ROW_KEYS)
-    named |= _sections(changes.get("rows"), "rows", _ROW_KEYS)
+    filed_rows, new_rows = (
+        _sections(side.get("rows"), "rows", _ROW_KEYS) for side in (content, changes)
+    )
+    named = filed_rows | new_rows
+    timed = {}  # the runs for which the budget's steps were measured
+    for label, steps in budget.steps.items() if budget else ():
+        check_names([label], named, "row in the budget's steps,")
+        layers = content, filed_presets.get(preset, {}), {"preset": preset}
+        timed[label] = _layered(*layers, (new_rows | filed_rows)[label], {"steps": steps})
+    check_names(only := as_list(asked.get("only")), named, "row")
+    named = {label: own for label, own in named.items() if label in only or not only}
+
+    grid, seeds = _grid(content, changes), _seeds(asked.get("seeds", [0]))
+    each = len(seeds) + (len(search.lr) if search else 0)
+    if (count := each * (len(named) or 1) * math.prod(map(len, grid.values()))) > MAX_RUNS:
+        raise ValueError(f"{count:,} runs are more than the limit of {MAX_RUNS:,}")
+
+    rows = []
+    for point, (label, own) in product(product(*grid.values()), (named or {"": {}}).items()):
+        parameters, words = _at_point(shared, label, own, dict(zip(grid, point, strict=True)))
+        fixed = {*own, *grid, *changes}
+        means, yardstick = budget.means if budget and not fixed & _LENGTHS else None, None
+        if means and label in timed and cost_of(timed[label]) == cost_of(parameters):
+            parameters = overlaid(parameters, {"steps": timed[label]["steps"]})
+        elif means and timed:
+            yardstick = next(iter(timed.values()))
+        dataset = str(parameters.get("dataset", Settings.dataset))
+        paper = name_for_dataset(as_list(own.get("published")), dataset)
+        searched = None if "lr" in fixed else search
+        rows.append(Row(words or name, parameters, paper, searched, means, yardstick))
+    return Plan(str(asked.get("title") or name), preset, wanted != "auto", seeds, rows)
+
+
+def _layered(*layers: Mapping[str, Any]) -> dict[str, Any]:
+    parameters: dict[str, Any] = {}
+    for layer in layers:
+        parameters = overlaid(parameters, {k: v for k, v in layer.items() if k in RUN_KEYS})
+    return parameters
+
+
+def _at_point(
+    shared: dict[str, Any], label: str, own: dict[str, Any], point: dict[str, Any]
+) -> tuple[dict[str, Any], str]:
+    """Return a row's parameters and its full label, at one point of the grid."""
+    layers, words = [shared, own], [label]
+    for key, value in point.items():
+        option = key.removeprefix("options.")
+        if key in own or option in as_mapping(own.get("options"), "options"):
+            raise ValueError(f"both the grid and the row {label!r} set {key}")
+        layers.append({key: value} if key == option else {"options": {option: value}})
+        words.append(f"{option}={value}")
+    if ":" in str((parameters := _layered(*layers)).get("device")):
+        raise ValueError("a sweep shares out the GPUs; choose them with CUDA_VISIBLE_DEVICES")
+    return parameters, ", ".join(filter(None, words))
+
+
+def _grid(content: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
     grid = {k: v for k, v in as_mapping(content.get("grid"), "grid").items() if k not in changes}
     grid |= as_mapping(changes.get("grid"), "grid")
     for key, values in grid.items():
@@ -78,27 +159,12 @@ def _plan(content: dict[str, Any], changes: dict[str, Any], name: str) -> Plan:
             check_names([key], [*RUN_KEYS, "options.NAME"], "key of the grid")
         if not isinstance(values, list | tuple) or not values:
             raise ValueError(f"grid {key} is {values!r}; expected a list such as [a, b]")
-    seeds = _seeds(asked.get("seeds", [0]))
-    if (count := len(seeds) * (len(named) or 1) * math.prod(map(len, grid.values()))) > MAX_RUNS:
-        raise ValueError(f"{count:,} runs are more than the limit of {MAX_RUNS:,}")
+    return grid
 
-    rows = []
-    for point, (label, own) in product(product(*grid.values()), (named or {"": {}}).items()):
-        if paper := own.get("published"):
-            check_names([paper], published_by_name().index.unique(), "published row")
-        parameters = overlaid(shared, {k: v for k, v in own.items() if k in RUN_KEYS})
-        words = [label]
-        for key, value in zip(grid, point, strict=True):
-            option = key.removeprefix("options.")
-            if key in own or option in as_mapping(own.get("options"), "options"):
-                raise ValueError(f"both the grid and the row {label!r} set {key}")
-            change = {key: value} if key == option else {"options": {option: value}}
-            parameters = overlaid(parameters, change)
-            words.append(f"{option}={value}")
-        if ":" in str(parameters.get("device")):
-            raise ValueError("a sweep shares out the GPUs; choose them with CUDA_VISIBLE_DEVICES")
-        rows.append(Row(", ".join(filter(None, words)) or name, parameters, paper or None))
-    return Plan(str(asked.get("title") or name), preset, wanted != "auto", seeds, rows)
+
+def _section(cls: type, keys: Mapping[str, Any], what: str) -> Any:
+    values = as_mapping(keys.get(what), what)
+    return fill(cls, values, f"{what} key") if values else None
 
 
 def _sections(value: Any, what: str, keys: tuple[str, ...]) -> dict[str, dict[str, Any]]:
@@ -109,10 +175,8 @@ def _sections(value: Any, what: str, keys: tuple[str, ...]) -> dict[str, dict[st
 
 
 def _seeds(value: Any) -> list[int]:
-    """Accept [0, 1, 2], its text, or 0,1,2."""
-    if isinstance(value, str | int):
-        value = [word.strip() for word in str(value).strip("[]").split(",")]
-    seeds: list[int] = convert(value, Annotated[list[Seed], Field(min_length=1)], "seeds, item")
+    listed = as_list(value)
+    seeds: list[int] = convert(listed, Annotated[list[Seed], Field(min_length=1)], "seeds, item")
     if len(set(seeds)) < len(seeds):
         raise ValueError(f"seeds {seeds} repeat; a repeated run says nothing about their spread")
     return seeds

@@ -13,30 +13,35 @@ from rpmlib.puzzles.generator import DATASET_TITLES
 from rpmlib.puzzles.layouts import SHORT_NAMES, layout_names
 from rpmlib.training.published import published_by_name
 from rpmlib.training.runs import Run, read_json
+from rpmlib.training.sweeps.search import best_validation
 from rpmlib.training.sweeps.statistics import Estimate, estimate
 from rpmlib.training.sweeps.tables import as_html, as_text, write_table
 from rpmlib.training.values import check_names
 from rpmlib.training.writer import copy_results, default_folder, identity, write_json
 
+Rows = Mapping[str, Iterable[Run | str | PathLike[str]]]
+
 
 class Results:
     """Each row is a label, and the runs (or run folders) that differ only in their seed.
 
-    `published` maps labels to names of published rows, such as `HCV-ARR (2 stages)`.
+    `published` maps labels to names of published rows, such as `HCV-ARR (2 stages)`. Rows with
+    the same words in `budgets` are ranked together, whatever their lengths. `trials` holds the
+    runs from which a row's learning rate was chosen.
     """
 
     def __init__(
         self,
-        rows: Mapping[str, Iterable[Run | str | PathLike[str]]],
+        rows: Rows,
         title: str = "",
         published: Mapping[str, str] | None = None,
+        budgets: Mapping[str, str] | None = None,
+        trials: Rows | None = None,
     ) -> None:
         self.title, self.published = title, dict(published or {})
         check_names(self.published.values(), published_by_name().index.unique(), "published row")
-        self.rows = {
-            label: [run if isinstance(run, Run) else Run(run) for run in runs]
-            for label, runs in rows.items()
-        }
+        self.rows, self.trials = _opened(rows), _opened(trials or {})
+        self.budgets = dict(budgets or {})
         self.failures: dict[str, str] = {}  # of the sweep that made these: a run's name, the cause
         self.unfinished: list[str] = []
         for label, runs in self.rows.items():
@@ -47,23 +52,41 @@ class Results:
         """Read what `save` wrote."""
         path = workspace.locate(file)
         index = read_json(path, "title", "rows", "published")
-        rows = {k: [path.parent / name for name in names] for k, names in index["rows"].items()}
-        return cls(rows, index["title"], index["published"])
+        rows, trials = (
+            {label: [path.parent / name for name in names] for label, names in part.items()}
+            for part in (index["rows"], index.get("trials", {}))
+        )
+        return cls(rows, index["title"], index["published"], index.get("budgets"), trials)
 
     def save(self, file: str | PathLike[str]) -> None:
         """Write a JSON index, with copies of the runs beside it, without their weights."""
         path = workspace.locate(file)
         path.parent.mkdir(parents=True, exist_ok=True)
-        rows = {
-            label: [copy_results(run, default_folder(run.record, path.parent)).name for run in runs]
-            for label, runs in self.rows.items()
-        }
-        write_json(path, {"title": self.title, "rows": rows, "published": self.published})
+        index: dict[str, Any] = {"title": self.title, "published": self.published}
+        for key, part in {"rows": self.rows, "trials": self.trials}.items():
+            index[key] = {
+                label: [copy_results(r, default_folder(r.record, path.parent)).name for r in runs]
+                for label, runs in part.items()
+            }
+        write_json(path, index | {"budgets": self.budgets})
+
+    def __or__(self, other: "Results") -> "Results":
+        """Join two sets of rows. Where both have a label, the second's row stands."""
+
+        def joined(name: str) -> dict[str, Any]:
+            kept = {k: v for k, v in getattr(self, name).items() if k not in other.rows}
+            return kept | dict(getattr(other, name))
+
+        parts = {name: joined(name) for name in ("rows", "published", "budgets", "trials")}
+        both = Results(title=self.title, **parts)
+        both.failures = self.failures | other.failures
+        both.unfinished = self.unfinished + other.unfinished
+        return both
 
     def difference(self, label: str, base: str, layouts: str = "all") -> Estimate:
         """Return how many points one row gains over another, paired on the test puzzles."""
         ours, theirs = self._correct(label, layouts), self._correct(base, layouts)
-        a, b = (_conditions(self.rows[name][0]) for name in (label, base))
+        a, b = self._conditions(label), self._conditions(base)
         if apart := [name for name in a if a[name] != b[name]]:
             raise ValueError(
                 f"{label!r} and {base!r} differ in {' and '.join(apart)}, so they are not compared"
@@ -71,14 +94,19 @@ class Results:
         return estimate(ours, theirs)
 
     def groups(self) -> dict[str, list[str]]:
-        """Gather the rows that have finished runs under their conditions, which are the keys."""
+        """Gather the rows that have finished runs under their conditions, which are the keys.
+
+        Under a declared budget they are a ranking, with the best first.
+        """
         found: dict[tuple[Any, ...], list[str]] = {}
         for label, runs in self.rows.items():
             if runs:
-                found.setdefault(tuple(_conditions(runs[0]).values()), []).append(label)
+                found.setdefault(tuple(self._conditions(label).values()), []).append(label)
         groups: dict[str, list[str]] = {}
         for labels in found.values():
-            words = _in_words(self.rows[labels[0]][0])
+            if budget := self.budgets.get(labels[0]):
+                labels.sort(key=lambda label: -self._correct(label).mean())
+            words = _in_words(self.rows[labels[0]][0], budget)
             groups[f"{words} (group {len(groups) + 1})" if words in groups else words] = labels
         return groups
 
@@ -95,11 +123,26 @@ class Results:
                     gain = self.difference(label, labels[0])
                     line |= dict(zip(_DIFFERENCE, gain, strict=True)) | {"verdict": gain.verdict}
                 line["parameters"] = runs[0].metrics["parameters"]
+                if label in self.trials:
+                    line["lr"] = runs[0].settings["lr"]
+                if label in self.budgets:
+                    line["steps"] = round(np.mean([r.metrics["steps"] for r in runs]))
+                    line["minutes"] = np.mean([r.metrics["train_seconds"] for r in runs]) / 60
                 lines.append(line | self._published(label, {"all": "published"}))
         seeds = sorted({run.settings["seed"] for runs in self.rows.values() for run in runs})
         columns = ["conditions", "row", *(f"seed {seed}" for seed in seeds), *Estimate._fields]
-        columns += ["against", *_DIFFERENCE, "verdict", "parameters", "published", "published in"]
-        return pd.DataFrame(lines, columns=columns)
+        columns += ["against", *_DIFFERENCE, "verdict", "parameters"]
+        columns += ["lr"] * bool(self.trials) + ["steps", "minutes"] * bool(self.budgets)
+        return pd.DataFrame(lines, columns=[*columns, "published", "published in"])
+
+    def search(self) -> pd.DataFrame:
+        """Return each trial's least validation loss, and its validation accuracy there."""
+        lines = [
+            (label, run.settings["lr"], *best_validation(run)[["val_loss", "val_accuracy"]])
+            for label, runs in self.trials.items()
+            for run in runs
+        ]
+        return pd.DataFrame(lines, columns=["row", "lr", "val_loss", "val_accuracy"])
 
     def layouts(self) -> pd.DataFrame:
         """Return the mean over the seeds for each layout, and then the published figures."""
@@ -137,6 +180,17 @@ class Results:
             raise ValueError(f"the row {label!r} was tested on no {layouts} puzzles")
         return correct[:, chosen]
 
+    def _conditions(self, label: str) -> dict[str, Any]:
+        """Return what two rows must share to be ranked together."""
+        run = self.rows[label][0]
+        settings, data = run.settings, run.record["data"]["fingerprint"]
+        length = self.budgets.get(label) or (_allowed(run), settings["patience"])
+        return {
+            "data": (data, run.metrics["test"]["count"], settings.get("fresh", False)),
+            "supervision": settings["supervision"],
+            "budget": (settings["preset"], length),
+        }
+
     def _published(self, label: str, columns: dict[str, str]) -> dict[str, Any]:
         settings, table = self.rows[label][0].settings, published_by_name()
         same = table["dataset"] == DATASET_TITLES.get(settings["dataset"])
@@ -159,6 +213,13 @@ def reference_results(sweep: str, preset: str = "cpu") -> Results:
     return Results.open(folder / f"{name}.json")
 
 
+def _opened(rows: Rows) -> dict[str, list[Run]]:
+    return {
+        label: [run if isinstance(run, Run) else Run(run) for run in runs]
+        for label, runs in rows.items()
+    }
+
+
 def _check_row(label: str, runs: list[Run]) -> None:
     seeds = [run.settings["seed"] for run in runs]
     if len(set(seeds)) < len(seeds):
@@ -171,33 +232,19 @@ def _check_row(label: str, runs: list[Run]) -> None:
             raise ValueError(f"the runs of the row {label!r} differ in {' and '.join(apart)}")
 
 
-def _conditions(run: Run) -> dict[str, Any]:
-    """Return what two runs must share to be ranked together."""
-    settings, metrics = run.settings, run.metrics
-    return {
-        "data": (
-            run.record["data"]["fingerprint"],
-            metrics["test"]["count"],
-            settings.get("fresh", False),
-        ),
-        "supervision": settings["supervision"],
-        "budget": (settings["preset"], _allowed(run), settings["patience"]),
-    }
-
-
 def _allowed(run: Run, figures: int = 2) -> int:
     """Return the budget in puzzles, rounded: whole batches overshoot an epoch a little."""
     return int(float(f"{run.metrics['planned_steps'] * run.settings['batch_size']:.{figures}g}"))
 
 
-def _in_words(run: Run) -> str:
+def _in_words(run: Run, budget: str | None) -> str:
     s = run.settings
     data = run.dataset_title + f" seed {s['data_seed']}" * bool(s["data_seed"])
     data += ", a fresh stream" * s.get("fresh", False)
     if s["layouts"] != "all":
         data += f" ({', '.join(SHORT_NAMES[name] for name in s['layouts'].split(','))})"
+    length = budget or f"{'up to ' * bool(s['patience'])}{_allowed(run, 3):,} puzzles seen"
     return (
-        f"{data}; supervision: {s['supervision']}; {s['preset']} preset, "
-        f"{'up to ' * bool(s['patience'])}{_allowed(run, 3):,} puzzles seen; "
+        f"{data}; supervision: {s['supervision']}; {s['preset']} preset, {length}; "
         f"{run.metrics['test']['count']:,} tested"
     )

@@ -1,21 +1,20 @@
 """A sweep: check all its runs, train those that have not finished, and gather the results."""
 
+from collections.abc import Callable, Mapping
 from functools import cache
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from pydantic import PositiveFloat, PositiveInt
-
-from rpmlib import workspace
+from rpmlib.data.collection import Puzzles
 from rpmlib.training.dataset import open_dataset
 from rpmlib.training.job import Job
 from rpmlib.training.runs import has_finished
-from rpmlib.training.sweeps.plan import read_plan, sweep_file
+from rpmlib.training.settings import overlaid
+from rpmlib.training.sweeps.plan import Row, read_plan, sweep_file
 from rpmlib.training.sweeps.results import Results
-from rpmlib.training.sweeps.workers import Task, cluster_options, run_here, run_on_cluster
-from rpmlib.training.values import convert
-from rpmlib.training.writer import default_folder
+from rpmlib.training.sweeps.rounds import Rounds
+from rpmlib.training.sweeps.timing import matching_steps
 
 
 class Sweep:
@@ -33,19 +32,9 @@ class Sweep:
         return f"<Sweep {self.name}: {len(self.plan.rows)} rows, seeds {self.plan.seeds}>"
 
     def jobs(self, device: str | None = None) -> dict[str, list[Job]]:
-        """Check every run. `device` is that of another machine, where they are to run."""
-        # Runs on the same data share it.
-        opener = cache(open_dataset)
-        found = {}
-        for row in self.plan.rows:
-            given = ({"device": device} if device else {}) | row.parameters
-            try:
-                found[row.label] = [
-                    Job(opener, device is None, **given, seed=seed) for seed in self.plan.seeds
-                ]
-            except ValueError as error:
-                raise ValueError(f"{self.file}, row {row.label!r}: {error}") from error
-        return found
+        """Check every run, as it is before a search. `device` is that of another machine."""
+        make = self._maker(device)
+        return {r.label: [make(r, seed=seed) for seed in self.plan.seeds] for r in self.plan.rows}
 
     def run(
         self,
@@ -59,45 +48,53 @@ class Sweep:
         `slurm` holds submitit's parameters. `save` is a folder that keeps the results without
         weights; a run that it holds already is not trained again.
         """
-        workers = convert(workers, PositiveInt | None, "parameter workers")
-        minutes = convert(minutes, PositiveFloat | None, "parameter minutes")
-        cluster = cluster_options(slurm)
-        if cluster and not self.plan.preset_is_named:
+        plan, rounds = self.plan, Rounds(workers, minutes, slurm, save)
+        if rounds.cluster and not plan.preset_is_named:
             raise ValueError("name a preset: this machine cannot tell what auto means on a node")
-        jobs = self.jobs(("cuda" if cluster.get("gpus_per_node") else "cpu") if cluster else None)
+        make = self._maker(rounds.device)
+        jobs = {row.label: [make(row, seed=seed) for seed in plan.seeds] for row in plan.rows}
 
-        saved = None if save is None else workspace.locate(save)
-        tasks: dict[Path, Task] = {}
-        folders = {label: [_folder(job, saved) for job in own] for label, own in jobs.items()}
-        for i, seed in enumerate(self.plan.seeds):  # a sweep cut short still has every row
-            for label, own in jobs.items():
-                if not has_finished(folder := folders[label][i]):
-                    tasks.setdefault(folder, Task.of(own[i], f"{label}, seed {seed}"))
-        total = len({folder for own in folders.values() for folder in own})
-        print(f"{self.plan.title}: {total - len(tasks)} of {total} runs have finished.", flush=True)
-        if cluster:
-            failures = run_on_cluster(list(tasks.values()), cluster, workers, minutes)
-        else:
-            failures = run_here(list(tasks.values()), workers, minutes)
+        trials = {
+            row.label: [make(row, **trial) for trial in row.search.trials(jobs[row.label][0].steps)]
+            for row in plan.rows
+            if row.search
+        }
+        tried = rounds.work(f"{plan.title}, the search", trials, "lr") if trials else {}
+        for row in plan.rows:
+            if row.search:
+                rate = rounds.chosen_rate(tried[row.label])
+                jobs[row.label] = [make(row, seed=seed, lr=rate) for seed in plan.seeds if rate]
+        folders = rounds.work(plan.title, jobs, "seed")
 
         results = Results(
-            {label: [f for f in own if has_finished(f)] for label, own in folders.items()},
-            title=self.plan.title,
-            published={row.label: row.published for row in self.plan.rows if row.published},
+            _finished(folders),
+            title=plan.title,
+            published={row.label: row.published for row in plan.rows if row.published},
+            budgets={row.label: row.budget for row in plan.rows if row.budget},
+            trials=_finished(tried),
         )
-        results.failures = failures
-        results.unfinished = [
-            task.name
-            for folder, task in tasks.items()
-            if not has_finished(folder) and task.name not in failures
-        ]
+        results.failures, results.unfinished = rounds.failures, rounds.unfinished()
         if results.unfinished:
             print(f"{len(results.unfinished)} runs are left. The same command continues them.")
-        if saved is not None:
-            results.save(saved / f"{self.name}.json")
+        if rounds.saved is not None:
+            results.save(rounds.saved / f"{self.name}.json")
         return results
 
+    def _maker(self, device: str | None) -> Callable[..., Job]:
+        """Return a function from a row and changes to a job. Jobs on the same data share it."""
+        opener: Callable[..., Puzzles] = cache(open_dataset)
 
-def _folder(job: Job, saved: Path | None) -> Path:
-    kept = default_folder(job.record, saved) if saved else None
-    return kept if kept and has_finished(kept) else job.folder
+        def make(row: Row, **changes: Any) -> Job:
+            given = ({"device": device} if device else {}) | row.parameters
+            try:
+                if row.yardstick:
+                    given = overlaid(given, {"steps": matching_steps(given, row.yardstick)})
+                return Job(opener, device is None, **overlaid(given, changes))
+            except ValueError as error:
+                raise ValueError(f"{self.file}, row {row.label!r}: {error}") from error
+
+        return make
+
+
+def _finished(folders: Mapping[str, list[Path]]) -> dict[str, list[Path]]:
+    return {label: [f for f in own if has_finished(f)] for label, own in folders.items()}

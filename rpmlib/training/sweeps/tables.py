@@ -2,11 +2,12 @@
 
 import html
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import pandas as pd
 
+from rpmlib.puzzles.generator import DATASET_TITLES
 from rpmlib.training.values import check_names
 
 _LATEX = {char: rf"\{char}" for char in "&%$#_{}"} | {
@@ -20,6 +21,18 @@ _LATEX = {char: rf"\{char}" for char in "&%$#_{}"} | {
     "[": "{[}",
     "*": "{*}",
 }
+_FORMS = {
+    "difference": "{:+.1f}",
+    "published": "{:g}",  # as printed
+    "lr": "{:g}",
+    "parameters": "{:,.0f}",
+    "steps": "{:,.0f}",
+}
+
+
+def without_dataset(label: str) -> str:
+    """Shorten a grid's label, for use under a heading that names the dataset."""
+    return re.sub(rf", dataset=({'|'.join(DATASET_TITLES)})(?=,|$)", "", label)
 
 
 def as_text(table: pd.DataFrame, title: str) -> str:
@@ -36,6 +49,11 @@ def as_html(table: pd.DataFrame, title: str) -> str:
     return f'<div class="mathjax_ignore tex2jax_ignore">{body}</div>'
 
 
+def as_csv(table: pd.DataFrame, _title: str) -> str:
+    rounded = table.round({name: 3 for name in table if name != "lr"})
+    return str(rounded.to_csv(index=False, lineterminator="\n"))
+
+
 def as_markdown(table: pd.DataFrame, title: str) -> str:
     def text(words: str) -> str:
         return re.sub(r"([\\`*_\[\]<>|&$~#])", r"\\\1", " ".join(words.split()))
@@ -48,17 +66,35 @@ def as_markdown(table: pd.DataFrame, title: str) -> str:
 
 
 def as_latex(table: pd.DataFrame, title: str) -> str:
-    """Return a `table` for each group. They need the booktabs package."""
+    """Return a `table` for each group. They need booktabs, and graphicx to fit the line."""
+    tables = []
+    for heading, part in _parts(table):
+        theirs = part.filter(regex="^published")
+        if len(theirs.columns) <= 2:
+            tables.append(_latex_table(part, f"{title}. {heading}."))
+        else:  # one for each layout: too many to stand beside ours
+            tables.append(_latex_table(part.drop(columns=theirs.columns), f"{title}. {heading}."))
+            theirs = theirs.rename(columns=lambda name: name.removeprefix("published "))
+            apart = part[["row"]].join(theirs)[theirs["in"] != ""]
+            data = heading.partition(";")[0]
+            tables.append(_latex_table(apart, f"{title}. {data}, as published."))
+    return "\n".join(tables)
 
+
+def _latex_table(part: pd.DataFrame, caption: str) -> str:
     def text(words: str) -> str:
         return " ".join(words.split()).translate(str.maketrans(_LATEX))
 
-    return "\n".join(
-        part.map(text)
-        .rename(columns=text)
-        .to_latex(index=False, escape=False, caption=text(f"{title}. {heading}.".lstrip(". ")))
-        for heading, part in _parts(table)
-    )
+    cells, alignment = part.map(text).rename(columns=text), "l" + "r" * (len(part.columns) - 1)
+    lines = [
+        r"\begin{table}\centering",
+        rf"\caption{{{text(caption.lstrip('. '))}}}",
+        r"\providecommand{\resizebox}[3]{#3}",
+        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+        cells.to_latex(index=False, escape=False, column_format=alignment).strip() + "}",
+        r"\end{table}",
+    ]
+    return "\n".join(lines) + "\n"
 
 
 def write_table(table: pd.DataFrame, title: str, path: Path) -> None:
@@ -67,8 +103,8 @@ def write_table(table: pd.DataFrame, title: str, path: Path) -> None:
     path.write_text(WRITERS[path.suffix.lower()](table, title), encoding="utf-8")
 
 
-WRITERS = {
-    ".csv": lambda table, _: table.round(3).to_csv(index=False, lineterminator="\n"),
+WRITERS: dict[str, Callable[[pd.DataFrame, str], str]] = {
+    ".csv": as_csv,
     ".md": as_markdown,
     ".tex": as_latex,
 }
@@ -79,13 +115,12 @@ def _parts(table: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
     for conditions, group in table.groupby("conditions", sort=False):
         numbers = group.dropna(axis=1, how="all")
         part = numbers.drop(columns=["conditions", "against"], errors="ignore")
+        if len(seeds := part.filter(regex=r"^seed \d+$").columns) == 1:  # it equals the mean
+            part = part.drop(columns=seeds).rename(columns={"mean": seeds[0]})
+        part["row"] = part["row"].map(without_dataset)
         for name in part.select_dtypes("number"):
-            form = "{:+.1f}" if name.startswith("difference") else "{:.1f}"
-            if name.startswith("published"):
-                form = "{:g}"  # as printed
-            part[name] = part[name].map(
-                ("{:,}" if name == "parameters" else form).format, na_action="ignore"
-            )
+            form = _FORMS.get(name.split()[0], "{:.1f}")
+            part[name] = part[name].map(form.format, na_action="ignore")
         for prefix in ("", "difference "):
             if (low := f"{prefix}low") in part:
                 part[low] = part[low] + " to " + part.pop(f"{prefix}high")

@@ -15,6 +15,7 @@ import torch
 from rpmlib import workspace
 from rpmlib.training.job import Job
 from rpmlib.training.runs import Run, has_finished
+from rpmlib.training.sweeps.search import best_validation
 from rpmlib.training.values import as_it_reads, as_mapping
 
 MOST_CPU_WORKERS = 8  # by default: each takes a gigabyte or more
@@ -29,11 +30,12 @@ class Task:
     arguments: list[str]
     folder: Path
     gpus: int
+    is_trial: bool = False
 
     @classmethod
-    def of(cls, job: Job, name: str) -> "Task":
+    def of(cls, job: Job, name: str, is_trial: bool = False) -> "Task":
         gpus = job.settings.devices if job.settings.device == "cuda" else 0
-        return cls(name, job.arguments(), job.folder, gpus)
+        return cls(name, job.arguments(), job.folder, gpus, is_trial)
 
     @property
     def log(self) -> Path:
@@ -63,7 +65,10 @@ class Task:
 
     def report(self, trouble: str | None) -> dict[str, str]:
         """Say how the run ended. If it failed, return its name with the cause."""
-        if has_finished(self.folder):
+        if has_finished(self.folder) and self.is_trial:
+            loss = best_validation(Run(self.folder))["val_loss"]
+            print(f"{self.name}: validation loss {loss:.4f}", flush=True)
+        elif has_finished(self.folder):
             print(f"{self.name}: {Run(self.folder).metrics['test']['average']:.1f}%", flush=True)
         elif trouble:
             said = self.log.read_text(errors="replace").strip() if self.log.exists() else ""

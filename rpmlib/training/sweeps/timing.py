@@ -1,0 +1,75 @@
+"""How many steps of one model take as long as so many of another, on one core."""
+
+import json
+import time
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from rpmlib import workspace
+from rpmlib.data.generate import generate
+from rpmlib.data.records import short_hash
+from rpmlib.models.registry import source_hash
+from rpmlib.training.building import construct
+from rpmlib.training.dataset import training_batches
+from rpmlib.training.job import resolve
+from rpmlib.training.runs import read_json
+from rpmlib.training.step import Stepper
+from rpmlib.training.writer import write_json
+
+# The parameters on which a step's time depends.
+COST_KEYS = ("model", "preset", "options", "batch_size", "optimizer", "precision", "supervision")
+WARM_UP, ROUNDS = 3, 20
+
+
+def cost_of(parameters: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: parameters[key] for key in COST_KEYS if parameters.get(key)}
+
+
+def step_seconds(runs: Sequence[Mapping[str, Any]]) -> list[float]:
+    """Time a step of each run, with its drawing. They take turns, so that noise hits all alike."""
+    threads, times = torch.get_num_threads(), np.zeros((WARM_UP + ROUNDS, len(runs)))
+    torch.set_num_threads(1)
+    try:
+        with torch.random.fork_rng([]), torch.enable_grad():
+            steps = [_stepping(parameters) for parameters in runs]
+            for turn, i in np.ndindex(times.shape):
+                started = time.perf_counter()
+                steps[i](turn)
+                times[turn, i] = time.perf_counter() - started
+    finally:
+        torch.set_num_threads(threads)
+    return [float(median) for median in np.median(times[WARM_UP:], axis=0)]
+
+
+def whole_steps(steps: float) -> int:
+    """Round to two figures, which is all that a timing is good for."""
+    return max(1, round(float(f"{steps:.2g}")))
+
+
+def matching_steps(parameters: Mapping[str, Any], yardstick: Mapping[str, Any]) -> int:
+    """Return the steps of a run that take as long as the yardstick's `steps`.
+
+    The answer is kept with the runs: a second timing would differ, and so start another run.
+    """
+    settings, _ = resolve(cost_of(parameters), here=False)
+    ours = {key: getattr(settings, key) for key in COST_KEYS}
+    ours |= {"model": settings.model.rpartition(":")[2], "source": source_hash(settings.model)}
+    key = json.dumps([ours, cost_of(yardstick), yardstick["steps"]], sort_keys=True)
+    file = workspace.runs_folder() / "steps" / f"{short_hash(key.encode()):x}.json"
+    if not file.exists():
+        print(f"Timing {ours['model']} on one core. Keep the machine idle.", flush=True)
+        own, theirs = step_seconds([parameters, yardstick])
+        file.parent.mkdir(parents=True, exist_ok=True)
+        write_json(file, ours | {"steps": whole_steps(yardstick["steps"] * theirs / own)})
+    return int(read_json(file, "steps")["steps"])
+
+
+def _stepping(parameters: Mapping[str, Any]) -> Callable[[int], object]:
+    settings, device = resolve(cost_of(parameters) | {"device": "cpu"})
+    model: Any = construct(settings.model, settings.options)
+    stepper = Stepper(model, settings, device)
+    batches = training_batches(settings, generate("iraven", 100), model.image_size, device)
+    return lambda step: stepper(batches.get(step), settings.lr / 10)
