@@ -14,6 +14,7 @@ BENCHMARKS = {
     "draw": data.drawing,
     "cpu-step": steps.cpu_step,
     "paper-step": steps.paper_step,
+    "equal-time": steps.equal_time,
     "start": workbook.start,
     "inspector": workbook.inspector,
     "load": data.loading,

@@ -13,6 +13,8 @@ from rpmlib.training.building import construct
 from rpmlib.training.dataset import training_batches
 from rpmlib.training.job import resolve
 from rpmlib.training.step import Stepper
+from rpmlib.training.sweeps.tables import without_dataset
+from rpmlib.training.sweeps.timing import step_seconds, whole_steps
 
 
 class Rig:
@@ -48,6 +50,17 @@ def cpu_step() -> Iterator[str]:
     yield f"tuned {1e3 * tuned:.0f} ms, {plain / tuned:.2f} times plain"
     yield f"tuned but in fp32 {1e3 * fp32:.0f} ms, {plain / fp32:.2f} times plain"
     yield f"drawing a batch {1e3 * drawing:.1f} ms, {drawing / tuned:.1%} of the tuned step"
+
+
+def equal_time() -> Iterator[str]:
+    """Find each benchmark row's steps for five minutes of one core, beside those of its file."""
+    rows = rpmlib.Sweep("benchmark", preset="cpu", dataset="iraven").plan.rows
+    for row, step in zip(rows, step_seconds([row.parameters for row in rows]), strict=True):
+        name, listed = without_dataset(row.label), row.parameters["steps"]
+        yield (
+            f"{name}: {whole_steps(300 / step)} steps of {1e3 * step:.0f} ms; "
+            f"the file's {listed} take {listed * step / 60:.1f} minutes"
+        )
 
 
 def paper_step() -> Iterator[str]:

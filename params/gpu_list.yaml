@@ -16,3 +16,6 @@ table1: {sweep: table1, preset: paper}
 table2: {sweep: table2, preset: paper}
 contrast: {sweep: contrast, preset: paper}
 vitcn: {sweep: vitcn, preset: paper}
+
+# Every solver under its own protocol: 30 runs more.
+benchmark: {sweep: benchmark, preset: paper}

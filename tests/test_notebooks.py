@@ -134,3 +134,11 @@ def test_the_ablations_rerun_and_export(tmp_path):
     assert "one seed: cannot tell" in text
     assert "smoke preset" in (tmp_path / "tables" / "contrast.tex").read_text()
     assert "reference results" in (tmp_path / "tables" / "table1_layouts.md").read_text()
+
+
+def test_the_benchmark_trains_and_exports_chosen_rows(tmp_path):
+    given = ["-p", "only", "CNN", "-p", "model", "mrnet", "-p", "options", "{contrast: true}"]
+    given += ["-p", "dataset", "raven", "-p", "export", tmp_path]
+    _, text = papermill("notebooks/05_benchmark.ipynb", tmp_path, *given)
+    assert "0 of 2 runs have finished" in text
+    assert "| mrnet (yours) |" in (tmp_path / "benchmark_layouts.md").read_text()

@@ -21,7 +21,7 @@ from rpmlib.training.writer import write_json
 
 # The parameters on which a step's time depends.
 COST_KEYS = ("model", "preset", "options", "batch_size", "optimizer", "precision", "supervision")
-WARM_UP, ROUNDS = 3, 20
+TURNS, STEPS_A_TURN = 6, 4
 
 
 def cost_of(parameters: Mapping[str, Any]) -> dict[str, Any]:
@@ -29,19 +29,22 @@ def cost_of(parameters: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def step_seconds(runs: Sequence[Mapping[str, Any]]) -> list[float]:
-    """Time a step of each run, with its drawing. They take turns, so that noise hits all alike."""
-    threads, times = torch.get_num_threads(), np.zeros((WARM_UP + ROUNDS, len(runs)))
+    """Time a step of each run, with its drawing. They take turns, so that noise hits all alike.
+
+    The first turn warms up, and the first step of each turn refills the processor's caches.
+    """
+    threads, times = torch.get_num_threads(), np.zeros((TURNS, len(runs), STEPS_A_TURN))
     torch.set_num_threads(1)
     try:
         with torch.random.fork_rng([]), torch.enable_grad():
             steps = [_stepping(parameters) for parameters in runs]
-            for turn, i in np.ndindex(times.shape):
+            for turn, i, step in np.ndindex(times.shape):
                 started = time.perf_counter()
-                steps[i](turn)
-                times[turn, i] = time.perf_counter() - started
+                steps[i](step)
+                times[turn, i, step] = time.perf_counter() - started
     finally:
         torch.set_num_threads(threads)
-    return [float(median) for median in np.median(times[WARM_UP:], axis=0)]
+    return [float(median) for median in np.median(times[1:, :, 1:], axis=(0, 2))]
 
 
 def whole_steps(steps: float) -> int:

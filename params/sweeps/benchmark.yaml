@@ -1,0 +1,48 @@
+title: Every solver, side by side
+grid:
+  dataset: [iraven, raven]
+presets:
+  smoke: {supervision: answers}
+  cpu:
+    supervision: answers
+    test_puzzles: 2800
+    search: {lr: [1.0e-3, 4.0e-3, 1.6e-2], share: 0.2}
+    budget:
+      means: >-
+        about five minutes of one core each,
+        which ranks how fast models learn, not how well they end up
+      steps:  # for the machine of docs/benchmark.md. Any other row is timed against the first
+        HCV-ARR: 1400
+        ViTCN: 1500
+        GroupedNet: 3900
+        LSTM: 2700
+        CNN: 3100
+        ResNet: 1900
+        WReN: 1800
+        CoPINet: 2300
+        LEN: 1800
+        MXGNet: 1200
+        Rel-Base: 1600
+        Rel-AIR: 910
+        SRAN: 910
+        DCNet: 1500
+        MRNet: 1800
+  gpu: {supervision: answers}
+  paper:
+    budget: {means: each trained as long as its own protocol says}
+rows:
+  HCV-ARR: {model: hcv_arr, published: [HCV-ARR, HCV-ARR (no contrast)]}
+  ViTCN: {model: vitcn, published: ViTCN}
+  GroupedNet: {model: grouped_net}
+  LSTM: {model: lstm, published: LSTM}
+  CNN: {model: cnn, published: CNN}
+  ResNet: {model: resnet, published: ResNet}
+  WReN: {model: wren, published: WReN}
+  CoPINet: {model: copinet, published: CoPINet}
+  LEN: {model: len, published: [LEN, LEN (contrast)]}
+  MXGNet: {model: mxgnet}
+  Rel-Base: {model: rel_base, published: Rel-Base}
+  Rel-AIR: {model: rel_air, published: Rel-AIR (contrast)}
+  SRAN: {model: sran, published: [SRAN, SRAN (no contrast)]}
+  DCNet: {model: dcnet, published: [DCNet, DCNet (contrast)]}
+  MRNet: {model: mrnet, published: [MRNet, MRNet (no contrast)]}

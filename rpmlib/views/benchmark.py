@@ -1,0 +1,159 @@
+"""What the benchmark's notebook needs: its results, and four ways to look at them."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import seaborn as sns
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from scipy.optimize import isotonic_regression
+
+from rpmlib.training.building import construct
+from rpmlib.training.evaluation import CHANCE
+from rpmlib.training.runs import Run
+from rpmlib.training.sweeps.results import Results, reference_results
+from rpmlib.training.sweeps.sweep import Sweep
+from rpmlib.training.sweeps.tables import without_dataset
+from rpmlib.training.values import as_list, convert, unset
+from rpmlib.views.style import BLUE, GREEN, GREY, MAGNITUDE, ORANGE, mark_chance, new_figure
+from rpmlib.views.sweeps import SWEEP_PARAMETERS, export_tables, given_apart
+
+PARAMETERS = (*SWEEP_PARAMETERS, "only")
+_KINDS = {"scores each candidate alone": BLUE, "compares the candidates": ORANGE, "yours": GREEN}
+
+
+def gather(rerun: Any, export: Any, model: Any, options: Any, only: Any, **given: Any) -> Results:
+    """Return the reference results, with `model` trained beside them, or train the whole sweep."""
+    changes, how = given_apart(given)
+    rows, only = {}, as_list(only)
+    if not unset(model):
+        rows[f"{str(model).rpartition(':')[2]} (yours)"] = {"model": model, "options": options}
+    elif not unset(options):
+        raise ValueError("options are those of your model; give model too")
+    if convert(rerun, bool, "parameter rerun") or changes or only or (how and not rows):
+        results = Sweep("benchmark", rows=rows, only=only and [*only, *rows], **changes).run(**how)
+    else:
+        results = reference_results("benchmark")
+        results.title += " (reference results)"
+        if rows:
+            own = Sweep("benchmark", rows=rows, only=list(rows), preset="cpu", device="cpu")
+            results |= own.run(**how)
+    export_tables(results, export, "benchmark")
+    return results
+
+
+def search_table(results: Results) -> pd.DataFrame:
+    """Show each trial's validation loss, with its accuracy. A star marks the rate chosen."""
+    trials = results.search()
+    won = trials["val_loss"] == trials.groupby("row")["val_loss"].transform("min")
+    trials["cell"] = [
+        f"{t.val_loss:.4f} ({t.val_accuracy:.0f}%){' ★' * best}"
+        for t, best in zip(trials.itertuples(), won, strict=True)
+    ]
+    table = trials.pivot(index="row", columns="lr", values="cell")
+    return table.reindex(trials["row"].unique()).rename_axis(None).fillna("")
+
+
+def plot_layouts(results: Results) -> Figure | None:
+    groups = list(results.layouts().groupby("conditions", sort=False))
+    if not groups:
+        return None
+    figure, grid = _panels(len(groups), 1.2 + 0.27 * max(len(group) for _, group in groups))
+    for axes, (_, group) in zip(grid, groups, strict=False):
+        means = group.set_index("row").filter(regex="^(?!published|conditions)").dropna(axis=1)
+        look = {"cmap": MAGNITUDE, "vmin": CHANCE, "vmax": 100, "cbar": False, "linewidths": 0.5}
+        sns.heatmap(means, annot=True, fmt=".0f", yticklabels=False, ax=axes, **look)
+        names = map(without_dataset, means.index)
+        axes.set_yticks(np.arange(len(means)) + 0.5, names, parse_math=False)
+        axes.set(xlabel="test accuracy (%) by layout", ylabel="")
+        axes.tick_params("x", rotation=0)
+        _title(axes, results.rows[means.index[0]][0])
+    return figure
+
+
+def plot_time(results: Results) -> Figure | None:
+    """Draw each row's validation accuracy as it trains, with its first seed."""
+    figure = None
+    for figure, axes, rows in _charts(results):  # noqa: B007
+        ends = []
+        for name, runs, colour in rows:
+            val = runs[0].log.dropna(subset="val_accuracy")
+            axes.plot(val["seconds"] / 60, val["val_accuracy"], ".-", color=colour, linewidth=1)
+            ends.append((val["val_accuracy"].iloc[-1], val["seconds"].iloc[-1] / 60, name, colour))
+        axes.set(xlabel="minutes of training", ylabel="validation accuracy (%)", xlim=(0, None))
+        _name_at_the_right(axes, ends)
+    return figure
+
+
+def plot_size(results: Results) -> Figure | None:
+    figure = None
+    for figure, axes, rows in _charts(results):  # noqa: B007
+        points = []
+        for name, runs, colour in rows:
+            size = runs[0].metrics["parameters"]
+            mean = float(np.mean([run.metrics["test"]["average"] for run in runs]))
+            axes.plot(size, mean, "o", color=colour)
+            points.append((mean, size, name, colour))
+        axes.set(xlabel="parameters", ylabel="test accuracy (%)", xscale="log")
+        _name_at_the_right(axes, points)
+    return figure
+
+
+def _charts(results: Results) -> Iterator[tuple[Figure, Axes, list[tuple[str, list[Run], str]]]]:
+    """Yield a panel for each group, with its rows' names, runs and colours."""
+    if not (groups := results.groups()):
+        return
+    figure, grid = _panels(len(groups), 5.2)
+    kinds = {label: _kind(results.rows[label][0]) for own in groups.values() for label in own}
+    for axes, labels in zip(grid, groups.values(), strict=False):
+        mark_chance(axes)
+        _title(axes, results.rows[labels[0]][0])
+        rows = [(without_dataset(k), results.rows[k], _KINDS[kinds[k]]) for k in labels]
+        yield figure, axes, rows
+    marks = [Line2D([], [], color=c, label=k) for k, c in _KINDS.items() if k in kinds.values()]
+    figure.legend(handles=[*marks, grid[0].lines[0]], loc="outside lower center", ncols=4)
+
+
+def _panels(count: int, height: float) -> tuple[Figure, Any]:
+    rows = (count + 1) // 2
+    figure, grid = new_figure(11, height * rows, rows, min(count, 2), squeeze=False)
+    for spare in grid.flat[count:]:
+        spare.set_visible(False)
+    return figure, grid.flatten()
+
+
+def _title(axes: Axes, run: Run) -> None:
+    words = f"{run.dataset_title} ({run.settings['preset']}, {run.settings['supervision']})"
+    axes.set_title(words, parse_math=False)
+
+
+def _kind(run: Run) -> str:
+    alone, compares, yours = _KINDS
+    if run.is_own:  # a run folder never gets to execute a file
+        return yours
+    model: Any = construct(run.settings["model"], run.settings["options"])
+    return compares if model.compares_candidates else alone
+
+
+def _name_at_the_right(axes: Axes, points: list[tuple[float, float, str, str]]) -> None:
+    """Join each (y, x, name, colour) to its name in the margin, with the names spread apart."""
+    points = sorted(points)
+    steps = min(3.6, 100 / len(points)) * np.arange(len(points))
+    # The nearest heights that keep their order and distance: an isotonic regression.
+    lowered = isotonic_regression([y for y, *_ in points] - steps).x
+    heights = lowered.clip(1, 101 - steps[-1]) + steps
+    line = {"arrowstyle": "-", "color": GREY, "lw": 0.5, "linestyle": ":", "relpos": (0, 0.5)}
+    for (y, x, name, colour), height in zip(points, heights, strict=True):
+        axes.annotate(
+            name,
+            (x, y),
+            (1.04, height),
+            textcoords=axes.get_yaxis_transform(),
+            arrowprops=line,
+            color=colour,
+            va="center",
+            parse_math=False,
+        )

@@ -1,0 +1,212 @@
+"""The search over rates, declared budgets, and the benchmark that uses both."""
+
+import random
+import shutil
+
+import pytest
+from helpers import ROOT
+
+import rpmlib
+from benchmarks import probes
+from rpmlib import views
+from rpmlib.models.registry import MODELS
+from rpmlib.training.job import resolve
+from rpmlib.training.settings import Settings
+from rpmlib.training.sweeps import rounds, timing
+from rpmlib.training.sweeps.search import best_rate
+from rpmlib.views import benchmark
+
+FILE = """
+model: vitcn
+steps: 99
+search: {lr: [1e-3, 3e-2, 1e30], share: 0.5}
+budget: {means: equal time, steps: {quick: 8, slow: 4}}
+rows:
+  quick:
+  slow: {model: cnn, supervision: answers}
+"""
+
+
+@pytest.fixture
+def file(tmp_path):
+    (tmp_path / "timed.yaml").write_text(FILE)
+    return tmp_path / "timed.yaml"
+
+
+@pytest.fixture
+def in_process(monkeypatch):
+    """Do a sweep's runs without starting processes, which test_sweeps.py covers."""
+
+    def run_here(tasks, workers, minutes):
+        failures = {}
+        for task in tasks:
+            given = dict(word.removeprefix("--").split("=", 1) for word in task.arguments[1:])
+            try:
+                rpmlib.train(**given, minutes=minutes)
+            except ValueError as error:
+                failures[task.name] = str(error)
+        return failures
+
+    monkeypatch.setattr(rounds, "run_here", run_here)
+
+
+def test_the_rate_comes_from_validation_and_a_diverged_trial_only_loses(file, tmp_path):
+    results = rpmlib.Sweep(file, only="quick", seeds=5).run(save=tmp_path / "kept")
+    assert (results.failures, results.unfinished) == ({}, [])
+    trials, (run,) = results.trials["quick"], results.rows["quick"]
+    losses = {trial.settings["lr"]: trial.log["val_loss"].min() for trial in trials}
+    assert list(losses) == [1e-3, 3e-2]
+    assert run.settings["lr"] == min(losses, key=losses.get)
+    assert (run.metrics["steps"], run.settings["seed"], len(run.predictions)) == (8, 5, 28)
+    assert {(t.metrics["steps"], t.settings["seed"], len(t.predictions)) for t in trials} == {
+        (4, 0, 1)
+    }
+    shutil.rmtree(tmp_path / "runs")
+    kept = rpmlib.Results.open(tmp_path / "kept" / "timed-smoke.json")
+    assert dict(kept.search()[["lr", "val_loss"]].to_numpy()) == losses
+    assert kept.table().loc[0, ["lr", "steps"]].tolist() == [run.settings["lr"], 8]
+
+
+def test_no_rate_is_chosen_before_every_trial_has_ended(file, in_process):
+    rpmlib.train(model="vitcn", lr=1e-3, steps=4, test_puzzles=1)
+    paused = rpmlib.Sweep(file, only="quick").run(minutes=1e-9)
+    assert (len(paused.trials["quick"]), paused.rows) == (1, {"quick": []})
+    assert "quick, lr 0.03" in paused.unfinished
+    hopeless = rpmlib.Sweep(file, only="quick", search={"lr": [1e30, 1e31]}).run()
+    assert (list(hopeless.failures), hopeless.rows["quick"]) == (
+        ["quick, lr 1e+30", "quick, lr 1e+31"],
+        [],
+    )
+
+
+def test_a_budget_ranks_its_own_rows_and_no_others(file, in_process, tmp_path):
+    results = rpmlib.Sweep(file, lr=1e-3, rows={"long": {"steps": 6}}).run()
+    assert not results.trials
+    (words, ranked), (_, apart) = results.groups().items()
+    assert ("equal time" in words, sorted(ranked), apart) == (True, ["quick", "slow"], ["long"])
+    table = results.table().set_index("row")
+    assert table.loc[ranked, "mean"].is_monotonic_decreasing
+    assert table.loc[["quick", "slow"], "steps"].tolist() == [8, 4]
+    with pytest.raises(ValueError, match="differ in budget"):
+        results.difference("long", "quick")
+    assert not any(row.budget for row in rpmlib.Sweep(file, epochs=1).plan.rows)
+
+    longer = rpmlib.Results({"slow": results.rows["long"]})
+    assert list((results | longer).groups().values()) == [["quick"], ["long", "slow"]]
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"rows": {"new": {"model": "lstm"}}, "only": "new"},
+        {"rows": {"slow": {"model": "lstm"}}, "only": "slow"},
+        {"batch_size": 4, "only": "slow"},
+        {"options": {"width": 4}, "only": "quick"},
+    ],
+)
+def test_a_new_or_changed_row_is_timed_once_against_the_first(file, monkeypatch, changes):
+    asked = []
+    monkeypatch.setattr(timing, "step_seconds", lambda runs: asked.append(runs) or [0.1, 0.4])
+    for _ in range(2):
+        ((job,),) = rpmlib.Sweep(file, **changes).jobs().values()
+        assert job.steps == 32
+    ((_, yardstick),) = asked
+    assert timing.cost_of(yardstick) == {"model": "vitcn", "preset": "smoke"}
+
+
+def test_rows_keep_their_steps_under_changes_that_cost_no_time(file, monkeypatch):
+    monkeypatch.setattr(timing, "step_seconds", None)
+    jobs = rpmlib.Sweep(file, dataset="raven", weight_decay=0.1).jobs()
+    assert [job.steps for (job,) in jobs.values()] == [8, 4]
+
+
+def test_whole_steps_stay_within_five_percent():
+    draw = random.Random(0)
+    for steps in (10 ** draw.uniform(1, 6) for _ in range(200)):
+        assert timing.whole_steps(steps) == pytest.approx(steps, rel=0.05)
+    assert timing.whole_steps(0.01) == 1
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"only": "quik"}, "did you mean quick"),
+        ({"search": {"lr": [1e-3]}}, "at least 2"),
+        ({"search": {"lr": [1, 2], "share": 2}}, "share"),
+        ({"search": {"beta2": [0.9, 0.99]}}, "unknown search key 'beta2'"),
+        ({"budget": {"steps": {"quick": 1}}}, "means"),
+        ({"budget": {"means": "x", "steps": {"slwo": 1}}}, "did you mean slow"),
+        ({"budget": {"means": "x", "steps": {"slow": 0}}}, "greater than 0"),
+    ],
+)
+def test_a_bad_search_or_budget_is_refused(file, changes, message):
+    with pytest.raises(ValueError, match=message):
+        rpmlib.Sweep(file, **changes)
+
+
+def test_the_same_file_runs_every_published_protocol():
+    rows = rpmlib.Sweep("benchmark", preset="paper").plan.rows
+    assert sorted(row.parameters["model"] for row in rows) == sorted([*MODELS, *MODELS])
+    for row in rows:  # nothing is laid over the model's own preset
+        assert row.parameters.keys() == {"model", "dataset", "preset", "options"}
+        assert (row.parameters["options"], row.search, row.yardstick) == ({}, None, None)
+
+
+def test_the_reference_results_are_those_of_the_shipped_file():
+    results = rpmlib.reference_results("benchmark")
+    rows = rpmlib.Sweep("benchmark", preset="cpu").plan.rows
+    assert [len(labels) for labels in results.groups().values()] == [len(MODELS)] * 2
+    assert all("how fast models learn" in words for words in results.groups())
+    for row in rows:
+        (run,), trials = results.rows[row.label], results.trials[row.label]
+        assert [trial.settings["lr"] for trial in trials] == row.search.lr
+        chosen = {"lr": best_rate(trials), "device": "cpu"}
+        settings, _ = resolve(row.parameters | chosen)
+        assert Settings(**run.settings) == settings
+        assert (settings.supervision, run.accuracy["count"].min()) == ("answers", 400)
+
+
+def test_published_figures_follow_the_dataset():
+    table = rpmlib.reference_results("benchmark").table().set_index("row")["published"]
+    assert table[["MRNet, dataset=iraven", "MRNet, dataset=raven"]].tolist() == [81.0, 84.0]
+    assert table[["ViTCN, dataset=iraven", "MXGNet, dataset=raven"]].isna().all()
+
+
+@pytest.mark.parametrize(
+    ("model", "options", "expected"),
+    [
+        ("len", {}, ("LEN", 72.9)),
+        ("sran", {}, ("SRAN", 46.2)),
+        ("mrnet", {}, ("MRNet", 84.0)),
+        ("mrnet", {"contrast": True}, ("MRNet", 96.6)),
+        ("copinet", {"contrast": False}, ("CoPINet", 18.4)),
+        ("mxgnet", {}, ("HCV-ARR", 87.3)),
+    ],
+)
+def test_a_run_stands_beside_its_own_published_row(model, options, expected):
+    run = rpmlib.train(model=model, options=options, dataset="raven", layouts="C", steps=1)
+    ((label, figure),) = views.comparison(run)["all"][1:].items()
+    assert (label.split()[1], figure) == expected
+    assert f"full-size {expected[0]} " in views.conditions(run)
+
+
+def test_an_own_model_joins_the_reference_results(tmp_path, monkeypatch, in_process):
+    example = (ROOT / "docs/own-model.md").read_text().split("```python\n")[1].split("```")[0]
+    (tmp_path / "mine.py").write_text(example)
+    small = {"per_layout": 10, "budget": {"means": "a moment", "steps": {"LSTM": 1}}}
+    monkeypatch.setattr(benchmark, "Sweep", lambda *a, **k: rpmlib.Sweep(*a, **k, **small))
+    monkeypatch.setattr(timing, "TURNS", 2)
+    results = benchmark.gather(False, tmp_path, f"{tmp_path}/mine.py:RowNet", "{width: 8}", None)
+    assert len(results.rows) == 2 * len(MODELS) + 2
+    (run,) = results.rows["RowNet (yours), dataset=raven"]
+    assert (run.settings["options"], run.settings["preset"]) == ({"width": 8}, "cpu")
+    assert len(results.trials["RowNet (yours), dataset=iraven"]) == 3
+    assert "| RowNet (yours) |" in (tmp_path / "benchmark.md").read_text()
+    for plot in (benchmark.plot_time, benchmark.plot_size):
+        names = [text.get_text() for axes in plot(results).axes for text in axes.texts]
+        assert (len(names), names.count("RowNet (yours)")) == (len(results.rows), 2)
+
+
+@pytest.mark.parametrize("model", ["lstm", "cnn", "resnet"])
+def test_a_model_with_an_output_for_each_place_learns_which_is_which(model):
+    assert probes.accuracy(model, probes.blank, 120, "smoke") > 25  # twice chance
