@@ -2,6 +2,7 @@
 
 import random
 import shutil
+from dataclasses import asdict
 
 import pytest
 from helpers import ROOT
@@ -11,9 +12,9 @@ from benchmarks import probes
 from rpmlib import views
 from rpmlib.models.registry import MODELS
 from rpmlib.training.job import resolve
-from rpmlib.training.settings import Settings
 from rpmlib.training.sweeps import rounds, timing
 from rpmlib.training.sweeps.search import best_rate
+from rpmlib.training.writer import identity
 from rpmlib.views import benchmark
 
 FILE = """
@@ -162,7 +163,7 @@ def test_the_reference_results_are_those_of_the_shipped_file():
         assert [trial.settings["lr"] for trial in trials] == row.search.lr
         chosen = {"lr": best_rate(trials), "device": "cpu"}
         settings, _ = resolve(row.parameters | chosen)
-        assert Settings(**run.settings) == settings
+        assert identity(run.record) == identity(run.record | {"settings": asdict(settings)})
         assert (settings.supervision, run.accuracy["count"].min()) == ("answers", 400)
 
 

@@ -49,8 +49,12 @@ def test_a_run_folder(model, dataset):
     assert metrics["environments"][0].keys() >= {"commit", "hardware", "threads", "precision"}
 
     test = rpmlib.generate(dataset, 20).select(split="test")
-    table = rpmlib.evaluate(rpmlib.load_model(run.folder), test)
-    assert table.equals(run.predictions)
+    solver, table = rpmlib.load_model(run.folder), run.predictions
+    scores, choices = rpmlib.score(solver, test), ["prediction", "correct"]
+    # The reloaded model chooses alike, but for ties that the memory layout's rounding breaks.
+    assert scores[range(28), table["prediction"]] == pytest.approx(scores.max(1), rel=1e-6)
+    assert table["correct"].tolist() == (table["prediction"] == test.column("target")).tolist()
+    assert rpmlib.evaluate(solver, test).drop(columns=choices).equals(table.drop(columns=choices))
     assert metrics["test"]["count"] == len(table) == 28
     assert metrics["test"]["average"] == pytest.approx(100 * table["correct"].mean())
     assert metrics["test"]["layouts"]["distribute_nine"] == 100 * table["correct"][8:12].mean()
