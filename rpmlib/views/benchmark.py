@@ -1,6 +1,6 @@
 """What the benchmark's notebook needs: its results, and four ways to look at them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -76,45 +76,48 @@ def plot_layouts(results: Results) -> Figure | None:
 
 def plot_time(results: Results) -> Figure | None:
     """Draw each row's validation accuracy as it trains, with its first seed."""
-    figure = None
-    for figure, axes, rows in _charts(results):  # noqa: B007
-        ends = []
-        for name, runs, colour in rows:
-            val = runs[0].log.dropna(subset="val_accuracy")
-            axes.plot(val["seconds"] / 60, val["val_accuracy"], ".-", color=colour, linewidth=1)
-            ends.append((val["val_accuracy"].iloc[-1], val["seconds"].iloc[-1] / 60, name, colour))
-        axes.set(xlabel="minutes of training", ylabel="validation accuracy (%)", xlim=(0, None))
-        _name_at_the_right(axes, ends)
-    return figure
+
+    def curve(runs: list[Run]) -> tuple[list[float], list[float]]:
+        val = runs[0].log.dropna(subset="val_accuracy")
+        return list(val["seconds"] / 60), list(val["val_accuracy"])
+
+    labels = {"xlabel": "minutes of training", "ylabel": "validation accuracy (%)"}
+    return _chart(results, curve, ".-", **labels, xlim=(0, None))
 
 
 def plot_size(results: Results) -> Figure | None:
-    figure = None
-    for figure, axes, rows in _charts(results):  # noqa: B007
-        points = []
-        for name, runs, colour in rows:
-            size = runs[0].metrics["parameters"]
-            mean = float(np.mean([run.metrics["test"]["average"] for run in runs]))
-            axes.plot(size, mean, "o", color=colour)
-            points.append((mean, size, name, colour))
-        axes.set(xlabel="parameters", ylabel="test accuracy (%)", xscale="log")
-        _name_at_the_right(axes, points)
-    return figure
+    def point(runs: list[Run]) -> tuple[list[float], list[float]]:
+        mean = float(np.mean([run.metrics["test"]["average"] for run in runs]))
+        return [runs[0].metrics["parameters"]], [mean]
+
+    labels = {"xlabel": "parameters", "ylabel": "test accuracy (%)"}
+    return _chart(results, point, "o", **labels, xscale="log")
 
 
-def _charts(results: Results) -> Iterator[tuple[Figure, Axes, list[tuple[str, list[Run], str]]]]:
-    """Yield a panel for each group, with its rows' names, runs and colours."""
+def _chart(
+    results: Results,
+    points: Callable[[list[Run]], tuple[list[float], list[float]]],
+    style: str,
+    **look: Any,
+) -> Figure | None:
+    """Draw a panel for each group, with the xs and ys of each row's runs, named at the last."""
     if not (groups := results.groups()):
-        return
+        return None
     figure, grid = _panels(len(groups), 5.2)
     kinds = {label: _kind(results.rows[label][0]) for own in groups.values() for label in own}
     for axes, labels in zip(grid, groups.values(), strict=False):
         mark_chance(axes)
         _title(axes, results.rows[labels[0]][0])
-        rows = [(without_dataset(k), results.rows[k], _KINDS[kinds[k]]) for k in labels]
-        yield figure, axes, rows
+        ends = []
+        for label in labels:
+            (xs, ys), colour = points(results.rows[label]), _KINDS[kinds[label]]
+            axes.plot(xs, ys, style, color=colour, linewidth=1)
+            ends.append((ys[-1], xs[-1], without_dataset(label), colour))
+        axes.set(**look)
+        _name_at_the_right(axes, ends)
     marks = [Line2D([], [], color=c, label=k) for k, c in _KINDS.items() if k in kinds.values()]
     figure.legend(handles=[*marks, grid[0].lines[0]], loc="outside lower center", ncols=4)
+    return figure
 
 
 def _panels(count: int, height: float) -> tuple[Figure, Any]:
