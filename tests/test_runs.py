@@ -4,6 +4,7 @@ import errno
 import json
 import os
 import shutil
+import signal
 from itertools import count, pairwise
 
 import pytest
@@ -138,8 +139,33 @@ def test_a_non_finite_loss_stops_and_keeps_the_last_good_checkpoint(tmp_path, mo
         )
         with pytest.raises(ValueError, match=r"non-finite .* by step 8.*checkpoint stays"):
             rpmlib.train()
-    assert rpmlib.Run(rpmlib.Job().folder).metrics["steps"] == 6
+    diverged = rpmlib.Run(rpmlib.Job().folder)
+    assert (diverged.state, diverged.metrics["steps"]) == ("diverged", 6)
     assert_same_outcome(rpmlib.train(), straight)
+    assert diverged.state == "finished"
+
+
+def test_a_run_that_diverges_before_its_first_checkpoint_says_so(monkeypatch):
+    monkeypatch.setattr(Stepper, "__call__", lambda *_: torch.nan)
+    with pytest.raises(ValueError, match="non-finite loss"):
+        rpmlib.train()
+    assert "non-finite loss" in rpmlib.Run(rpmlib.Job().folder).metrics["diverged"]
+
+
+def test_sigterm_saves_the_step_that_was_reached(tmp_path, monkeypatch):
+    step, calls = Stepper.__call__, count(1)
+
+    def terminated_in_step_5(*arguments):
+        if next(calls) == 5:
+            signal.raise_signal(signal.SIGTERM)
+        return step(*arguments)
+
+    monkeypatch.setattr(Stepper, "__call__", terminated_in_step_5)
+    with pytest.raises(SystemExit, match="143"):
+        rpmlib.train()
+    paused = rpmlib.Run(rpmlib.Job().folder)
+    assert (paused.state, paused.metrics["steps"]) == ("paused", 5)
+    assert_same_outcome(rpmlib.train(), rpmlib.train(run_dir=tmp_path / "straight"))
 
 
 def test_a_full_disk_stops_and_keeps_the_last_good_checkpoint(tmp_path, monkeypatch):

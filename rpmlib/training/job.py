@@ -23,6 +23,7 @@ from rpmlib.training.loop import Loop, total_steps
 from rpmlib.training.objective import NEEDS
 from rpmlib.training.runs import Run
 from rpmlib.training.settings import SETTING_NAMES, Settings, overlaid, preset_name, preset_values
+from rpmlib.training.signals import deferred_termination
 from rpmlib.training.values import check_names, convert, fill, unset
 from rpmlib.training.writer import check_folder, claimed, default_folder
 
@@ -126,11 +127,11 @@ class Job:
                     else "Training"
                 )
                 _say(f"{verb} in {workspace.shown(self.folder)}")
-                loop.run(self.minutes)
-        run = Run(self.folder)
-        if members.rank == 0:
-            _say(_outcome(run))
-        return run
+                with deferred_termination() as stop:
+                    loop.run(self.minutes, stop)
+                    if members.rank == 0:
+                        _say(_outcome(Run(self.folder)))
+        return Run(self.folder)
 
 
 def resolve(given: dict[str, Any], here: bool = True) -> tuple[Settings, torch.device]:

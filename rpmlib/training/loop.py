@@ -6,6 +6,7 @@ any two units can be saved. So a run can stop anywhere, and continue to the very
 
 import json
 import math
+import threading
 import time
 from collections.abc import Generator, Iterator
 from dataclasses import asdict, dataclass, field
@@ -45,7 +46,6 @@ LOG_COLUMNS = (
     "val_loss",
     "val_accuracy",
 )
-DIVERGED = "non-finite"  # the word by which a sweep knows a DivergedError in a log
 _GO, _SAVE, _PAUSE = range(3)
 
 
@@ -106,14 +106,24 @@ class Loop:
         if (here := environment(device, self.stepper.bf16)) not in self.progress.environments:
             self.progress.environments.append(here)
 
-    def run(self, minutes: float | None) -> None:
-        """Work until the run has finished, or `minutes` have passed."""
+    def run(self, minutes: float | None, stop: threading.Event) -> None:
+        """Work until the run has finished, `minutes` have passed, or `stop` is set."""
+        try:
+            self._run(minutes, stop)
+        except DivergedError as error:
+            if self.team.rank == 0:
+                saved = self.folder / runs.METRICS
+                metrics = runs.read_json(saved) if saved.exists() else self._metrics()
+                write_json(saved, metrics | {"diverged": str(error)})
+            raise
+
+    def _run(self, minutes: float | None, stop: threading.Event) -> None:
         started = saved_at = time.monotonic()
         saved_step = self.progress.step
         work = self._work()
         for _ in work:
             now, choice = time.monotonic(), _GO
-            if minutes is not None and now - started >= 60 * minutes:
+            if stop.is_set() or (minutes is not None and now - started >= 60 * minutes):
                 choice = _PAUSE
             elif (
                 now - saved_at >= SAVE_SECONDS
@@ -224,7 +234,7 @@ class Loop:
             if not all(tensor.isfinite().all() for tensor in tensors):
                 kept = (self.folder / runs.CHECKPOINT).exists()
                 raise DivergedError(
-                    f"{DIVERGED} {name} by step {self.progress.step}; "
+                    f"non-finite {name} by step {self.progress.step}; "
                     f"try an lr below {self.settings.lr:g}."
                     + f" The last good checkpoint stays in {self.folder}"
                     * kept
@@ -263,9 +273,22 @@ class Loop:
         write_bytes(self.folder / runs.LOG, log.to_csv(index=False, float_format="%.6g").encode())
         if self.best:
             write_tensors(self.folder / runs.WEIGHTS, self.best)
+        metrics = self._metrics() | {"finished": predictions is not None}
+        if predictions is not None:
+            write_bytes(self.folder / runs.PREDICTIONS, predictions.to_csv(index=False).encode())
+            by_layout = 100 * predictions.groupby("layout", sort=False)["correct"].mean()
+            metrics["test"] = {
+                "count": len(predictions),
+                "average": 100 * predictions["correct"].mean(),
+                "layouts": by_layout.to_dict(),
+            }
+        write_json(self.folder / runs.METRICS, metrics)
+
+    def _metrics(self) -> dict[str, Any]:
+        progress = self.progress
         named = ("model", "dataset", "preset", "supervision", "seed")
-        metrics = {name: getattr(self.settings, name) for name in named} | {
-            "finished": predictions is not None,
+        return {name: getattr(self.settings, name) for name in named} | {
+            "finished": False,
             "train_puzzles": self._seen
             if self.settings.fresh
             else min(self.train_count, self._seen),
@@ -277,15 +300,6 @@ class Loop:
             "parameters": sum(parameter.numel() for parameter in self.model.parameters()),
             "environments": progress.environments,
         }
-        if predictions is not None:
-            write_bytes(self.folder / runs.PREDICTIONS, predictions.to_csv(index=False).encode())
-            by_layout = 100 * predictions.groupby("layout", sort=False)["correct"].mean()
-            metrics["test"] = {
-                "count": len(predictions),
-                "average": 100 * predictions["correct"].mean(),
-                "layouts": by_layout.to_dict(),
-            }
-        write_json(self.folder / runs.METRICS, metrics)
 
     @property
     def _seen(self) -> int:

@@ -5,7 +5,7 @@ import json
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import pandas as pd
 from safetensors import SafetensorError, safe_open
@@ -51,6 +51,13 @@ class Run:
     @property
     def finished(self) -> bool:
         return has_finished(self.folder)
+
+    @property
+    def state(self) -> Literal["finished", "paused", "diverged"]:
+        if self.finished:
+            return "finished"
+        diverged = (self.folder / METRICS).exists() and "diverged" in self.metrics
+        return "diverged" if diverged else "paused"
 
     @cached_property
     def log(self) -> pd.DataFrame:

@@ -9,7 +9,6 @@ from pydantic import PositiveFloat, PositiveInt
 
 from rpmlib import workspace
 from rpmlib.training.job import Job
-from rpmlib.training.loop import DIVERGED
 from rpmlib.training.runs import Run, has_finished
 from rpmlib.training.sweeps.search import best_rate
 from rpmlib.training.sweeps.workers import Task, cluster_options, run_here, run_on_cluster
@@ -54,7 +53,7 @@ class Rounds:
         """Return None while a trial might still win. One that diverged has lost, not failed."""
         done = [Run(folder) for folder in trials if has_finished(folder)]
         left = [self.tasks[f] for f in trials if f in self.tasks and not has_finished(f)]
-        if not done or any(DIVERGED not in self.failures.get(task.name, "") for task in left):
+        if not done or any("non-finite" not in self.failures.get(task.name, "") for task in left):
             return None
         for task in left:
             del self.tasks[task.folder], self.failures[task.name]
