@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from rpmlib.training.sweeps.results import Results, reference_results
     from rpmlib.training.sweeps.sweep import Sweep
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = [
     "Audit",
     "Job",

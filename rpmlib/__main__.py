@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from rpmlib import workspace
-from rpmlib.models.registry import OWN_MODULE
+from rpmlib.models.own import OWN_MODULE
 from rpmlib.training.job import PARAMETERS, train
 from rpmlib.training.sweeps.plan import SWEEP_KEYS
 from rpmlib.training.sweeps.sweep import Sweep

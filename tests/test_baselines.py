@@ -44,6 +44,11 @@ def test_the_paper_preset_is_the_releases(name, monkeypatch):
         assert learning_rate(settings, 0, 1, epoch=25) == pytest.approx(1e-2 * 0.2**2)
 
 
+@pytest.mark.parametrize("preset", ["smoke", "cpu", "gpu", "paper"])
+def test_mxgnet_has_one_edge_network(preset):
+    assert len(rpmlib.build_model("mxgnet", preset).edges) == 1
+
+
 def test_a_tuple_sum_equals_the_sum_written_out():
     torch.manual_seed(0)
     triples, network = list(combinations(range(9), 3)), nn.Sequential(nn.Linear(8, 3), nn.Tanh())

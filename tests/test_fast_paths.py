@@ -20,24 +20,27 @@ from rpmlib.training.values import read_yaml
 CPU = torch.device("cpu")
 
 
+def gradient(model, plain, dtype):
+    rig = Rig(plain, model=model, preset="cpu", precision="fp32", batch_size=4)
+    objective = rig.stepper.objective.to(dtype)
+    rig.stepper.gradients((rig.batch[0].to(dtype), *rig.batch[1:]))
+    return torch.cat([p.grad.flatten() for p in objective.parameters()])
+
+
 @pytest.mark.parametrize("model", MODELS)
 def test_the_tuned_step_is_the_plain_one_but_for_rounding(model):
-    gradients = []
-    for plain in (True, False):
-        rig = Rig(plain, model=model, preset="cpu", precision="fp32", batch_size=4)
-        objective = rig.stepper.objective.double()
-        rig.stepper.gradients((rig.batch[0].double(), *rig.batch[1:]))
-        gradients.append(torch.cat([p.grad.flatten() for p in objective.parameters()]))
-    assert (gradients[0] - gradients[1]).norm() < 1e-6 * gradients[0].norm()
+    """In fp32, a ReLU or a maximum that is within rounding of a tie may tip the other way."""
+    exact = gradient(model, True, torch.float64)
+    for dtype, bound in ((torch.float64, 1e-6), (torch.float32, 1e-2)):
+        assert (gradient(model, False, dtype) - exact).norm() < bound * exact.norm()
 
 
 @pytest.mark.parametrize("model", MODELS)
-def test_the_rounding_of_each_presets_precision_is_small(model):
-    """In fp32 it comes from channels-last batch norm, whose sums a CPU keeps in fp32 too."""
+def test_the_rounding_of_bf16_is_small(model):
+    if not uses_bf16(preset_values(model, "cpu").get("precision", "auto"), CPU):
+        pytest.skip("this processor, or this model's preset, does not use bf16")
     found = gpu_list.agreement(model=model, preset="cpu", batch_size=16)
     least = 0.85 if "baselines" in MODELS[model].__module__ else 0.95  # they chain many norms
-    if not uses_bf16(preset_values(model, "cpu").get("precision", "auto"), CPU):
-        least = 0.98
     assert found["loss_gap"] < 0.02
     assert found["gradient_cosine"] > least
 

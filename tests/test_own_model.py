@@ -49,7 +49,7 @@ def test_an_edited_model_is_a_new_run(file):
     first = rpmlib.train(model=NAME)
     file.write_text(EXAMPLE.replace("1 - panels", "2 - panels"))
     assert weights(rpmlib.train(model=NAME)) != weights(first)
-    with pytest.raises(ValueError, match="another run, with model file"):
+    with pytest.raises(ValueError, match="another run, with other model code"):
         rpmlib.train(model=NAME, run_dir=first.folder)
 
 
@@ -103,6 +103,12 @@ class Fancy(RowNet):
     }
     assert run.log[["loss", "val_loss"]].min().min() > 100
     assert rpmlib.train(model="my_model.py:Fancy", loss="ce").log["loss"].max() < 100
+
+
+def test_a_lazy_layer_trains_with_muon_and_loads(file):
+    file.write_text(EXAMPLE.replace("nn.Linear(40 * 40, width)", "nn.LazyLinear(width)"))
+    run = rpmlib.train(model=NAME, optimizer="muon")
+    assert run.load_model(NAME).panel[1].in_features == 40 * 40
 
 
 def test_the_command_line_shows_where_the_users_code_failed(file):

@@ -27,6 +27,15 @@ from rpmlib.training.settings import preset_values
         ({"lr": True}, "lr is True"),
         ({"batch_size": 2.5}, "batch_size is 2.5"),
         ({"batch_size": 1}, "batch_size"),
+        ({"batch_size": 10**9}, "batch_size is 1000000000.*16384"),
+        ({"epochs": 1e308}, "epochs is 1e.308"),
+        ({"steps": 10**30}, "steps is 1000"),
+        ({"lr": 1e300}, "lr is 1e.300"),
+        ({"devices": 10**6}, "devices is 1000000"),
+        ({"options": {"blocks": 10**9}}, "option blocks is 1000000000, above the limit"),
+        ({"options": {"hidden": [10**12]}}, "option hidden .* above the limit"),
+        ({"model": "cnn", "options": {"width": 16_000}}, "over 1,000,000,000 weights"),
+        ({"model": "resnet", "options": {"image_size": 16_000}}, "at most 1024"),
         ({"epochs": -1}, "epochs is -1"),
         ({"minutes": "soon"}, "minutes is 'soon'"),
         ({"seed": -1}, "seed is -1"),
@@ -97,15 +106,10 @@ def test_every_preset_trains(model, preset):
     assert run.metrics["test"]["count"] == 2
 
 
-def test_auto_follows_the_hardware(monkeypatch):
+def test_auto_is_the_small_preset_on_a_gpu_too(monkeypatch):
     monkeypatch.delenv("RPMLIB_PRESET")
-    for cuda, device, expected in [
-        (False, "auto", "cpu"),
-        (True, "auto", "gpu"),
-        (True, "cpu", "cpu"),
-    ]:
-        monkeypatch.setattr(torch.cuda, "is_available", lambda cuda=cuda: cuda)
-        assert job.preset_name("auto", device) == expected
+    settings, _ = resolve({"device": "cuda"}, here=False)
+    assert (settings.preset, settings.device, settings.compile) == ("cpu", "cuda", False)
 
 
 @pytest.fixture

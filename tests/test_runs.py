@@ -15,6 +15,7 @@ from helpers import ROOT, python, rewrite, weights
 import rpmlib
 from rpmlib.training import loop
 from rpmlib.training.step import Stepper
+from rpmlib.training.writer import copy_results
 
 AT_ONCE = 1e-9  # minutes: pause after every unit of work
 
@@ -190,6 +191,17 @@ def test_a_damaged_run_file_is_named(name):
         rpmlib.load_model(run.folder)
 
 
+@pytest.mark.parametrize("packed", [False, True])
+def test_predictions_cut_short_anywhere_are_refused(tmp_path, packed):
+    run = rpmlib.train()
+    folder = copy_results(run, tmp_path / "copy") if packed else run.folder
+    (file,) = folder.glob("predictions.*")
+    for length in range(file.stat().st_size - 1, -1, -7):
+        os.truncate(file, length)
+        with pytest.raises(ValueError, match=r"predictions\.csv.* is damaged"):
+            rpmlib.Run(folder).accuracy  # noqa: B018
+
+
 def test_a_later_format_is_refused():
     run = rpmlib.train()
     (run.folder / "settings.json").write_text(json.dumps(run.record | {"format": 2}))
@@ -218,10 +230,11 @@ def test_training_never_touches_a_reference_run():
     assert contents(reference) == before
 
 
-def test_a_paused_run_of_format_1_still_continues(tmp_path):
+@pytest.mark.parametrize("repeat_settings", [True, False])
+def test_a_paused_run_of_format_1_still_continues(tmp_path, repeat_settings):
     folder = shutil.copytree(ROOT / "tests" / "stored" / "format_1", tmp_path / "run")
     paused = rpmlib.Run(folder)
     assert (paused.finished, paused.metrics["steps"]) == (False, 6)
-    run = rpmlib.train(**paused.settings, run_dir=folder)
+    run = rpmlib.train(**paused.settings if repeat_settings else {}, run_dir=folder)
     assert (run.finished, run.metrics["steps"]) == (True, 12)
     assert run.log[:6].equals(rpmlib.Run(ROOT / "tests" / "stored" / "format_1").log)

@@ -31,6 +31,7 @@ def test_a_run_folder(model, dataset):
         "weights.safetensors",
         "predictions.csv",
         "metrics.json",
+        "probe.json",
     }
     metrics = json.loads((run.folder / "metrics.json").read_text())
     expected = {
@@ -182,6 +183,25 @@ def test_evaluating_leaves_a_model_as_it_was(small):
     torch.testing.assert_close(model.state_dict(), before)
 
 
+def test_evaluating_restores_the_mode_through_the_models_own_method(small):
+    class Moody(torch.nn.Module):
+        image_size, noisy = 8, True
+
+        def train(self, mode=True):
+            self.noisy = mode
+            return super().train(mode)
+
+        def forward(self, panels):
+            assert not self.noisy
+            return panels[:, 8:].mean((2, 3))
+
+    rpmlib.evaluate(model := Moody(), small)
+    assert model.noisy
+    for batch_size in (-1, 0, 2.5):
+        with pytest.raises(ValueError, match=f"batch_size is {batch_size}"):
+            rpmlib.evaluate(model, small, batch_size)
+
+
 def test_wilson_interval(small):
     table = small.table()[:10].assign(correct=[True] * 8 + [False] * 2)
     assert accuracy_table(table).loc["C"].tolist() == pytest.approx(
@@ -225,6 +245,6 @@ def test_muon_keeps_directions_and_evens_out_their_sizes(shape):
     torch.manual_seed(0)
     matrix = torch.randn(shape) * torch.linspace(0.2, 3, shape[1])
     u, _, vt = torch.linalg.svd(matrix, full_matrices=False)
-    core = u.T @ orthogonalised(matrix, torch.float32) @ vt.T
+    core = u.T @ orthogonalised(torch.stack([matrix, 9 * matrix]), torch.float32)[1] @ vt.T
     torch.testing.assert_close(core, core.diag().diag(), atol=1e-3, rtol=0)
     assert 0.6 < core.diag().min() < core.diag().max() < 1.25

@@ -26,6 +26,7 @@ cpu:  # about ten minutes on two cores
   swap_rows: true
   val_every: 400
   val_puzzles: 1400
+  compile: false  # on a GPU, compiling would take longer than the run
 
 gpu:  # the cpu recipe, for full-size models and longer
   per_layout: 10000

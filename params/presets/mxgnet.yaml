@@ -2,18 +2,20 @@
 
 smoke:
   shuffle_candidates: true
-  options: {image_size: 32, width: 4, hidden: 32}
+  options: {image_size: 32, width: 4, hidden: 32, shared_edges: true}
 
 cpu:
   supervision: answers
   shuffle_candidates: true
-  options: {image_size: 32, width: 8, hidden: 128, dropout: 0}
+  options: {image_size: 32, width: 8, hidden: 128, dropout: 0, shared_edges: true}
 
 gpu:
   supervision: answers
   shuffle_candidates: true
+  options: {shared_edges: true}
 
 paper:
+  options: {shared_edges: true}
   shuffle_candidates: true
   optimizer: radam
   lr: 1.0e-4

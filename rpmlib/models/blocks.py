@@ -15,6 +15,8 @@ from einops import rearrange
 from pydantic import ConfigDict, Field
 from torch import Tensor, nn
 
+from rpmlib.models.batch_norm import BatchNorm2d
+
 # For every model's options: a misspelt name is an error, and "false" or "1e-3" mean what they say.
 CHECKED = ConfigDict(extra="forbid", allow_inf_nan=False)
 
@@ -66,8 +68,10 @@ class Conv(nn.Conv2d):
     def forward(self, x_NCHW: Tensor) -> Tensor:
         # Two cases are plain matrix products, whose backward pass is the faster one.
         x_NHWC, weight = x_NCHW.permute(0, 2, 3, 1), self.weight.permute(0, 2, 3, 1).flatten(1)
-        if (self.kernel_size, self.stride) == ((1, 1), (1, 1)):
-            return F.linear(x_NHWC, weight, self.bias).permute(0, 3, 1, 2)
+        if self.kernel_size == (1, 1):
+            # With a stride, this also avoids an AVX2 kernel that writes past its buffer.
+            kept_NHWC = x_NHWC[:, :: self.stride[0], :: self.stride[1]]
+            return F.linear(kept_NHWC, weight, self.bias).permute(0, 3, 1, 2)
         if (self.kernel_size, self.padding) == (x_NCHW.shape[2:], (0, 0)):
             return F.linear(x_NHWC.flatten(1), weight, self.bias)[:, :, None, None]
         # On a map of one cell only the centre tap counts, and there the CPU's bf16 kernel
@@ -79,7 +83,7 @@ class Conv(nn.Conv2d):
 
 
 def conv_bn(a: int, b: int, kernel: int = 3, stride: int = 1, relu: bool = True) -> nn.Sequential:
-    layers = [Conv(a, b, kernel, stride), nn.BatchNorm2d(b)]
+    layers = [Conv(a, b, kernel, stride), BatchNorm2d(b)]
     return nn.Sequential(*layers, *[nn.ReLU(inplace=True)] * relu)
 
 
@@ -163,7 +167,9 @@ def plain_attention(q: Tensor, k: Tensor, v: Tensor, bias_GATT: Tensor | None) -
 
 def fused_attention(q: Tensor, k: Tensor, v: Tensor, bias_GATT: Tensor | None) -> Tensor:
     # Groups join the heads' axis, so that one bias serves the whole batch without a copy.
-    bias = None if bias_GATT is None else bias_GATT.flatten(0, 1).unsqueeze(0).to(q.dtype)
+    bias = None
+    if bias_GATT is not None:  # the fused kernels take only a contiguous one
+        bias = bias_GATT.flatten(0, 1).unsqueeze(0).to(q.dtype).contiguous()
     pieces = zip(*(x.flatten(1, 2).split(FUSED_ATTENTION_BATCH) for x in (q, k, v)), strict=True)
     mixed = [F.scaled_dot_product_attention(q, k, v, bias) for q, k, v in pieces]
     return (mixed[0] if len(mixed) == 1 else torch.cat(mixed)).unflatten(1, q.shape[1:3])

@@ -1,8 +1,7 @@
 """Find a model's class: by its registered name, or as `my_file.py:MyClass`."""
 
 import hashlib
-import importlib.util
-import sys
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +20,8 @@ from rpmlib.models.baselines.sran import Sran
 from rpmlib.models.baselines.wren import Wren
 from rpmlib.models.grouped_net import GroupedNet
 from rpmlib.models.hcv_arr import HcvArr
+from rpmlib.models.own import OwnFile
+from rpmlib.models.source import BUILT_IN, Source, digest, is_current, unreleased, with_imports
 from rpmlib.models.vitcn import Vitcn
 
 MODELS: dict[str, Any] = {
@@ -40,7 +41,21 @@ MODELS: dict[str, Any] = {
     "dcnet": Dcnet,
     "mrnet": Mrnet,
 }
-OWN_MODULE = "rpmlib_own_"  # how the module of a user's file is named
+_own_files: dict[Path, OwnFile] = {}
+
+
+@dataclass(frozen=True)
+class ModelCode:
+    """A model's class, with the source that it was made from."""
+
+    name: str
+    cls: Any
+    sources: dict[str, Source]  # the user's own modules, and rpmlib's if they were edited
+    file_hash: str | None = None  # of the very bytes of a user's file
+
+    @property
+    def digests(self) -> dict[str, str]:
+        return {name: digest(source.text) for name, source in self.sources.items()}
 
 
 def own_file(model: str) -> tuple[Path, str]:
@@ -56,36 +71,33 @@ def own_file(model: str) -> tuple[Path, str]:
     return path, name
 
 
-def source_hash(model: str) -> str | None:
-    """Hash the file of a user's own model, so that an edited model makes a new run."""
-    return (
-        None
-        if model in MODELS
-        else hashlib.sha256(own_file(model)[0].read_bytes()).hexdigest()[:16]
-    )
-
-
-def model_class(model: str) -> Any:
-    """Return the class. For a user's own model, this executes their file."""
+def model_code(model: str) -> ModelCode:
+    """Return a model as its files define it now. For a user's own, this executes their file."""
     if model in MODELS:
-        return MODELS[model]
+        cls = MODELS[model]
+        return ModelCode(model, cls, _checked(with_imports([cls.__module__], BUILT_IN.get)))
     path, name = own_file(model)
-    module_name = f"{OWN_MODULE}{source_hash(model)}"
-    if module_name not in sys.modules:
-        spec = importlib.util.spec_from_file_location(module_name, path)
-        assert spec is not None
-        sys.modules[module_name] = module = importlib.util.module_from_spec(spec)
-        sys.path.append(str(path.resolve().parent))  # so that it can import the files beside it
-        try:
-            # From source: cached bytecode can miss an edit made within the same second.
-            exec(compile(path.read_bytes(), str(path), "exec"), vars(module))
-        except BaseException:
-            del sys.modules[module_name]
-            raise
-    defined = vars(sys.modules[module_name])
+    file = _own_files.get(path := path.absolute())
+    if file is None or not all(map(is_current, file.sources.values())):
+        file = _own_files[path] = OwnFile(path)
+    defined = vars(file.module)
     classes = {k: v for k, v in defined.items() if isinstance(v, type) and issubclass(v, nn.Module)}
     if name not in classes:
         raise ValueError(
             f"{path} has no nn.Module named {name!r}; it has {', '.join(classes) or 'none'}"
         )
-    return classes[name]
+    file_hash = hashlib.sha256(file.text).hexdigest()[:16]
+    return ModelCode(model, classes[name], _checked(file.sources), file_hash)
+
+
+def model_class(model: str) -> Any:
+    return model_code(model).cls
+
+
+def _checked(sources: dict[str, Source]) -> dict[str, Source]:
+    for name, source in sources.items():
+        if name in BUILT_IN and not is_current(source):
+            raise ValueError(
+                f"{source.path} was edited after Python imported it; restart Python or the kernel"
+            )
+    return unreleased(sources)

@@ -2,15 +2,21 @@
 
 import dataclasses
 import inspect
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
+import torch
 from torch import nn
 
 from rpmlib import workspace
-from rpmlib.models.registry import MODELS, model_class
+from rpmlib.models.registry import MODELS, ModelCode, model_class, model_code
+from rpmlib.training.evaluation import evaluating
+from rpmlib.training.memory import explaining_out_of_memory
 from rpmlib.training.settings import preset_name, preset_values
 from rpmlib.training.values import as_it_reads, as_mapping, check_names, convert, fill
+
+MAX_OPTION, MAX_IMAGE_SIZE, MAX_PARAMETERS = 16_384, 1024, 10**9
 
 
 def build_model(
@@ -33,12 +39,52 @@ def located(model: str) -> str:
 
 
 def construct(model: str, options: Mapping[str, Any]) -> nn.Module:
-    cls, options = model_class(model), checked_options(model, options)
-    module: nn.Module = cls(cls.Config(**options)) if model in MODELS else cls(**options)
-    size = getattr(module, "image_size", None)
-    if not isinstance(size, int) or size < 1:
-        raise ValueError(f"{model} has image_size {size!r}; set it to its panels' side, such as 80")
+    return instantiate(model_code(model), checked_options(model, options))
+
+
+def instantiate(code: ModelCode, options: Mapping[str, Any]) -> nn.Module:
+    """Build a model from options that have been checked."""
+    with _limited(code.name):
+        if code.name in MODELS:
+            _check_sizes(options)
+            module: nn.Module = code.cls(code.cls.Config(**options))
+        else:
+            module = code.cls(**options)
+        size = getattr(module, "image_size", None)
+        if not isinstance(size, int) or not 1 <= size <= MAX_IMAGE_SIZE:
+            raise ValueError(
+                f"{code.name} has image_size {size!r}; "
+                f"set it to its panels' side, such as 80 and at most {MAX_IMAGE_SIZE}"
+            )
+        if any(map(nn.parameter.is_lazy, module.state_dict(keep_vars=True).values())):
+            with evaluating(module):  # a lazy layer makes its weights when it is first called
+                module(torch.ones(2, 16, size, size))
     return module
+
+
+def _check_sizes(options: Mapping[str, Any]) -> None:
+    for name, value in options.items():
+        numbers = value if isinstance(value, list | tuple) else [value]
+        if any(isinstance(number, int) and number > MAX_OPTION for number in numbers):
+            raise ValueError(f"option {name} is {value}, above the limit of {MAX_OPTION:,}")
+
+
+@contextmanager
+def _limited(model: str) -> Iterator[None]:
+    """Count the weights as they are made, and stop before too many have been filled in."""
+    total = 0
+
+    def count(module: nn.Module, name: str, parameter: nn.Parameter) -> None:
+        nonlocal total
+        total += 0 if nn.parameter.is_lazy(parameter) else parameter.numel()
+        if total > MAX_PARAMETERS:
+            raise ValueError(f"{model} has over {MAX_PARAMETERS:,} weights; choose smaller options")
+
+    with (
+        nn.modules.module.register_module_parameter_registration_hook(count),
+        explaining_out_of_memory(f"{model} is too large; choose smaller options"),
+    ):
+        yield
 
 
 def checked_options(model: str, options: Mapping[str, Any]) -> dict[str, Any]:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import torch
 from numpy.typing import NDArray
+from pydantic import PositiveInt
 from scipy.stats import binomtest
 from torch import Tensor, nn
 
@@ -15,6 +16,8 @@ from rpmlib.data.batches import as_input
 from rpmlib.data.collection import Puzzles
 from rpmlib.progress import progress_bar
 from rpmlib.puzzles.layouts import SHORT_NAMES
+from rpmlib.training.memory import explaining_out_of_memory
+from rpmlib.training.values import convert
 
 CHANCE = 12.5
 
@@ -26,8 +29,13 @@ def evaluate(model: nn.Module, puzzles: Puzzles, batch_size: int = 32) -> pd.Dat
 
 def score(model: nn.Module, puzzles: Puzzles, batch_size: int = 32) -> NDArray[np.float32]:
     """Return the model's (N, 8) scores."""
+    batch_size = convert(batch_size, PositiveInt, "batch_size")
     scores = np.empty((len(puzzles), 8), np.float32)
-    with evaluating(model), progress_bar("scoring", len(puzzles), "puzzles", delay=10) as bar:
+    with (
+        evaluating(model),
+        explaining_out_of_memory(f"choose a batch_size below {batch_size}"),
+        progress_bar("scoring", len(puzzles), "puzzles", delay=10) as bar,
+    ):
         for i in range(0, len(puzzles), batch_size):
             batch = puzzles[i : i + batch_size]
             scores[i : i + batch_size] = (
@@ -63,6 +71,7 @@ def evaluating(model: nn.Module) -> Iterator[None]:
         with torch.no_grad():
             yield
     finally:
+        model.train(modes[model])  # the model's own method may do more than set flags
         for module, mode in modes.items():
             module.training = mode
 

@@ -6,7 +6,9 @@ import os
 import platform
 import shutil
 import subprocess
+import sysconfig
 from importlib import metadata
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -43,10 +45,28 @@ def has_bf16(device: torch.device) -> bool:
     """Say whether bf16 is native. Emulated, it is about 100 times slower than fp32."""
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
+    # oneDNN runs the kernels, and its answer heeds a cap such as ONEDNN_MAX_CPU_ISA=AVX2.
     return (
         bool(torch.cpu.get_capabilities().get("avx512_bf16"))
         and torch.backends.mkldnn.is_available()
+        and torch.ops.mkldnn._is_mkldnn_bf16_supported()
     )
+
+
+def compile_obstacle(device: torch.device) -> str | None:
+    """Say why `torch.compile` would fail on this device, if it would."""
+    variable, names = ("CC", "gcc clang") if device.type == "cuda" else ("CXX", "g++ clang++ cl")
+    if not any(map(shutil.which, [os.environ.get(variable, ""), *names.split()])):
+        return f"there is no compiler ({names.split()[0]})"
+    if device.type != "cuda":
+        return None
+    if not find_spec("triton"):
+        return "Triton is not installed"
+    if not Path(sysconfig.get_path("include"), "Python.h").exists():
+        return "Python's header files are not installed"
+    if torch.cuda.get_device_capability(device) < (7, 0):
+        return f"Triton does not support the {device_name(device)}"
+    return None
 
 
 def uses_bf16(precision: str, device: torch.device) -> bool:

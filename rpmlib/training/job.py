@@ -4,24 +4,27 @@ import json
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import asdict, replace
+from pathlib import Path
 from typing import Any
 
 import torch
 from pydantic import PositiveFloat
 
+import rpmlib
 from rpmlib import workspace
 from rpmlib.data.collection import Puzzles
-from rpmlib.models.registry import MODELS, model_class, source_hash
+from rpmlib.models.registry import MODELS, model_class, model_code
 from rpmlib.puzzles.generator import DATASET_TITLES
 from rpmlib.puzzles.layouts import LAYOUTS, layout_names
 from rpmlib.training import team
 from rpmlib.training.building import checked_options, construct, located
 from rpmlib.training.dataset import check_trainable, dataset_name, open_dataset
-from rpmlib.training.evaluation import checked_scores, evaluating
-from rpmlib.training.hardware import choose_device, uses_bf16
+from rpmlib.training.hardware import choose_device, compile_obstacle, uses_bf16
 from rpmlib.training.loop import Loop, total_steps
+from rpmlib.training.memory import explaining_out_of_memory
 from rpmlib.training.objective import NEEDS
-from rpmlib.training.runs import Run
+from rpmlib.training.probe import probe_scores, same_scores
+from rpmlib.training.runs import METRICS, Run
 from rpmlib.training.settings import SETTING_NAMES, Settings, overlaid, preset_name, preset_values
 from rpmlib.training.signals import deferred_termination
 from rpmlib.training.values import check_names, convert, fill, unset
@@ -57,7 +60,10 @@ class Job:
         self.minutes: float | None = convert(
             given.get("minutes"), PositiveFloat | None, "parameter minutes"
         )
-        settings, self.device = resolve({k: given[k] for k in SETTING_NAMES if k in given}, here)
+        run_dir = workspace.locate(str(given["run_dir"])) if "run_dir" in given else None
+        chosen = {k: given[k] for k in SETTING_NAMES if k in given}
+        settings, self.device = resolve(_with_earlier_settings(chosen, run_dir), here)
+        self.code = model_code(settings.model)  # what runs, even if its files are edited later
 
         self.puzzles = opener(
             settings.dataset,
@@ -83,18 +89,17 @@ class Job:
         self.record = {
             "settings": asdict(settings),
             "data": data,
-            "model_source": source_hash(settings.model),
+            "model_source": self.code.file_hash,
+            "model_code": self.code.digests,
         }
-        self.folder = (
-            workspace.locate(str(given["run_dir"]))
-            if "run_dir" in given
-            else default_folder(self.record)
-        )
+        self.folder = run_dir or default_folder(self.record)
         check_folder(self.folder, self.record)
 
     def arguments(self) -> list[str]:
         """Return the arguments with which `python -m rpmlib` does this job."""
         settings = self.settings
+        if model_code(settings.model).digests != self.code.digests:
+            raise ValueError(f"{settings.model} was edited after this job was made; make it again")
         given = self._given | {name: getattr(settings, name) for name in ("preset", "layouts")}
         given |= {"run_dir": self.folder, "options": json.dumps(settings.options)}
         return ["train", *(f"--{name}={value}" for name, value in given.items())]
@@ -114,12 +119,20 @@ class Job:
             torch.random.fork_rng(gpus),
             torch.enable_grad(),
             team.assembled(devices, self.device) as members,
-            claimed(self.folder, self.record) if members.rank == 0 else nullcontext(),
+            claimed(self.folder, self.record, self.code.sources)
+            if members.rank == 0
+            else nullcontext(),
         ):
             # Asked again under the lock: another process may have finished it meanwhile.
             if not members.decide(members.rank == 0 and Run(self.folder).finished):
                 loop = Loop(
-                    self.settings, self.puzzles, self.test, self.folder, self.device, members
+                    self.settings,
+                    self.code,
+                    self.puzzles,
+                    self.test,
+                    self.folder,
+                    self.device,
+                    members,
                 )
                 verb = (
                     f"Continuing from step {loop.progress.step:,}"
@@ -138,7 +151,7 @@ def resolve(given: dict[str, Any], here: bool = True) -> tuple[Settings, torch.d
     """Fill in and check all that can be without the data."""
     model = located(str(given.get("model", Settings.model)))
     cls = model_class(model)
-    preset = preset_name(str(given.get("preset", "auto")), str(given.get("device", "auto")))
+    preset = preset_name(str(given.get("preset", "auto")))
     values: dict[str, Any] = preset_values(model, preset) | (
         {"loss": "own"} if _has_loss(cls) else {}
     )
@@ -159,6 +172,26 @@ def resolve(given: dict[str, Any], here: bool = True) -> tuple[Settings, torch.d
     if settings.loss == "own" and not _has_loss(cls):
         raise ValueError(f"loss is 'own', but {model} has no loss method; choose ce or bce")
     return _on_devices(_tried(settings, given), here)
+
+
+def _with_earlier_settings(given: dict[str, Any], run_dir: Path | None) -> dict[str, Any]:
+    """Presets change between versions, so an earlier one's paused run supplies its own settings."""
+    if run_dir is None or not (run_dir / METRICS).exists():
+        return given
+    run = Run(run_dir)
+    began_under = run.metrics["environments"][0]["versions"]["rpmlib"]
+    if run.finished or began_under == rpmlib.__version__:
+        return given
+    if run.is_own and "model" not in given:  # a run folder never gets to name a file to execute
+        return given
+    recorded = asdict(fill(Settings, run.settings, "setting"))
+    if not run.is_own:
+        if given.get("model", recorded["model"]) != recorded["model"]:
+            return given
+        recorded["options"] = checked_options(recorded["model"], recorded["options"])
+    if recorded["per_layout"] is None:
+        del recorded["per_layout"]
+    return overlaid(recorded, {k: v for k, v in given.items() if (k, v) != ("preset", "auto")})
 
 
 def _layouts(layouts: Any, dataset: str) -> str:
@@ -188,6 +221,10 @@ def _on_devices(settings: Settings, here: bool) -> tuple[Settings, torch.device]
     # On a CPU, compiling takes longer than it saves. A user's own model may not compile at all.
     worth_compiling = device.type == "cuda" and settings.model in MODELS
     compiled = worth_compiling if settings.compile is None else settings.compile
+    if here and settings.compile and (obstacle := compile_obstacle(device)):
+        raise ValueError(f"compile is true, but {obstacle}; choose false")
+    if here and compiled and compile_obstacle(device):
+        compiled = False
     return replace(settings, device=device.type, compile=compiled), device
 
 
@@ -195,8 +232,8 @@ def _tried(settings: Settings, given: dict[str, Any]) -> Settings:
     """Build the model and call it once, to see that it works and what it offers."""
     with torch.random.fork_rng([]):
         trial: Any = construct(settings.model, settings.options)
-        with evaluating(trial):
-            checked_scores(trial, torch.ones(3, 16, trial.image_size, trial.image_size))
+    with explaining_out_of_memory(f"{settings.model} is too large; choose smaller options"):
+        scores = probe_scores(trial)
     if not any(parameter.requires_grad for parameter in trial.parameters()):
         raise ValueError(
             f"{settings.model} has no parameters to train; score it with rpmlib.evaluate"
@@ -204,6 +241,13 @@ def _tried(settings: Settings, given: dict[str, Any]) -> Settings:
     while lacking := [name for name in NEEDS[settings.supervision] if not hasattr(trial, name)]:
         why = f"{type(trial).__name__} has no {' and '.join(lacking)}"
         settings = _less_supervised(settings, given, why)
+    for method in NEEDS[settings.supervision][:1]:
+        if not same_scores(scores, probe_scores(trial, method)):
+            name = type(trial).__name__
+            raise ValueError(
+                f"{name}.forward and {name}.{method} give different scores. The model would be "
+                "trained on one and tested on the other: have forward return the same"
+            )
     return settings
 
 

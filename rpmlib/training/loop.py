@@ -9,23 +9,26 @@ import math
 import threading
 import time
 from collections.abc import Generator, Iterator
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from rpmlib.data.batches import Panels, as_input
 from rpmlib.data.collection import Puzzles
 from rpmlib.data.records import short_hash
+from rpmlib.models.registry import ModelCode
 from rpmlib.progress import progress_bar
 from rpmlib.training import runs
-from rpmlib.training.building import construct
+from rpmlib.training.building import instantiate
 from rpmlib.training.dataset import training_batches
 from rpmlib.training.evaluation import checked_scores, evaluating, prediction_table
 from rpmlib.training.hardware import environment
+from rpmlib.training.memory import explaining_out_of_memory, fitting_puzzles, free_bytes
+from rpmlib.training.probe import probe_scores
 from rpmlib.training.settings import Settings
 from rpmlib.training.step import Stepper, learning_rate, part
 from rpmlib.training.team import Team
@@ -77,6 +80,7 @@ class Loop:
     def __init__(
         self,
         settings: Settings,
+        code: ModelCode,
         puzzles: Puzzles,
         test: Puzzles,
         folder: Path,
@@ -84,32 +88,37 @@ class Loop:
         team: Team,
     ) -> None:
         self.settings, self.test, self.folder = settings, test, folder
-        self.device, self.team = device, team
+        self.code, self.device, self.team = code, device, team
         torch.manual_seed(settings.seed)
-        model: Any = construct(settings.model, settings.options)
+        model: Any = instantiate(code, settings.options)
         self.model = model
-        self.stepper = Stepper(self.model, settings, device)
 
         train = puzzles.select(split="train")
         self.batches = training_batches(settings, train, self.model.image_size, device)
         self.val = self._panels(puzzles.select(split="val").spread(settings.val_puzzles))
+        self.micro_batch = settings.micro_batch or self._fitting_micro_batch()
+        self.stepper = Stepper(model, replace(settings, micro_batch=self.micro_batch), device)
         self.train_count, self.steps = len(train), total_steps(settings, len(train))
         self.val_every = settings.val_every or math.ceil(len(train) / settings.batch_size)
 
-        self.progress = Progress()
+        self.progress, self._probed_step = Progress(), 0
         self.best: dict[str, Tensor] = {}
         self.figure_names = self.stepper.objective.figure_names
         self.sums = torch.zeros(len(self.figure_names), device=device)  # since the last log row
         self.scores = torch.zeros(0, 8, device=device)  # of a validation or test under way
         if (folder / runs.CHECKPOINT).exists():
             self._restore()
-        if (here := environment(device, self.stepper.bf16)) not in self.progress.environments:
+        here = environment(device, self.stepper.bf16) | {"micro_batch": self.micro_batch}
+        if here not in self.progress.environments:
             self.progress.environments.append(here)
 
     def run(self, minutes: float | None, stop: threading.Event) -> None:
         """Work until the run has finished, `minutes` have passed, or `stop` is set."""
         try:
-            self._run(minutes, stop)
+            with explaining_out_of_memory(
+                f"choose a micro_batch below {self.micro_batch}, or smaller options"
+            ):
+                self._run(minutes, stop)
         except DivergedError as error:
             if self.team.rank == 0:
                 saved = self.folder / runs.METRICS
@@ -198,7 +207,7 @@ class Loop:
         """Extend `self.scores` to all of these puzzles, a batch at a time, in fp32."""
         team, count = self.team, len(panels.puzzles)
         team.copy_from_leader(self.model.buffers())  # each has its own batch-norm statistics
-        batch_size = max(self.settings.batch_size, 256 if self.device.type == "cuda" else 1)
+        batch_size = self.micro_batch * team.size
         while (done := len(self.scores)) < count:
             rows = torch.arange(done, min(done + batch_size, count), device=self.device)
             scores = self.scores.new_zeros(len(rows), 8)
@@ -273,6 +282,7 @@ class Loop:
         write_bytes(self.folder / runs.LOG, log.to_csv(index=False, float_format="%.6g").encode())
         if self.best:
             write_tensors(self.folder / runs.WEIGHTS, self.best)
+            self._write_probe()
         metrics = self._metrics() | {"finished": predictions is not None}
         if predictions is not None:
             write_bytes(self.folder / runs.PREDICTIONS, predictions.to_csv(index=False).encode())
@@ -283,6 +293,23 @@ class Loop:
                 "layouts": by_layout.to_dict(),
             }
         write_json(self.folder / runs.METRICS, metrics)
+
+    def _write_probe(self) -> None:
+        """Score the probe as `load_model` will: with a new model, on the CPU."""
+        if self._probed_step != self.progress.best_step:
+            model = self._spare_model()
+            model.load_state_dict(self.best)
+            write_json(self.folder / runs.PROBE, {"scores": probe_scores(model)})
+            self._probed_step = self.progress.best_step
+
+    def _fitting_micro_batch(self) -> int:
+        with torch.random.fork_rng([]):
+            fitting = fitting_puzzles(self._spare_model(), free_bytes(self.device))
+        return self.team.decide(min(fitting, self.settings.batch_size // self.team.size))
+
+    def _spare_model(self) -> nn.Module:
+        with torch.random.fork_rng([]):
+            return instantiate(self.code, self.settings.options)
 
     def _metrics(self) -> dict[str, Any]:
         progress = self.progress

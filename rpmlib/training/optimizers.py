@@ -1,5 +1,6 @@
 """The optimisers that a run can ask for."""
 
+from collections import defaultdict
 from typing import Any
 
 import torch
@@ -62,27 +63,36 @@ class Muon(torch.optim.Optimizer):
     def step(self, closure: Any = None) -> Any:
         (group,) = self.param_groups
         rate = MUON_RATE * group["lr"]
-        for weight in group["params"]:
-            if weight.grad is None:
-                continue
-            if not (state := self.state[weight]):
-                state["momentum"] = torch.zeros_like(weight)
-            momentum = state["momentum"].lerp_(weight.grad, 1 - MUON_MOMENTUM)
-            update = orthogonalised(
-                weight.grad.lerp(momentum, MUON_MOMENTUM).flatten(1), self.dtype
-            )
-            tall = max(1, update.shape[0] / update.shape[1]) ** 0.5
-            weight.mul_(1 - rate * group["weight_decay"]).sub_(
-                update.reshape(weight.shape), alpha=rate * tall
-            )
+        weights = [weight for weight in group["params"] if weight.grad is not None]
+        if not weights:
+            return
+        for weight in weights:
+            if not self.state[weight]:
+                self.state[weight]["momentum"] = torch.zeros_like(weight)
+        gradients = [weight.grad for weight in weights]
+        momenta = [self.state[weight]["momentum"] for weight in weights]
+        torch._foreach_lerp_(momenta, gradients, 1 - MUON_MOMENTUM)
+        nesterov = torch._foreach_lerp(gradients, momenta, MUON_MOMENTUM)
+        torch._foreach_mul_(weights, 1 - rate * group["weight_decay"])
+
+        # Matrices of one shape go together, since a GPU waits for each kernel's launch.
+        by_shape = defaultdict(list)
+        for weight, direction in zip(weights, nesterov, strict=True):
+            by_shape[direction.flatten(1).shape].append((weight, direction.flatten(1)))
+        for (rows, columns), pairs in by_shape.items():
+            own, directions = zip(*pairs, strict=True)
+            matrices = orthogonalised(torch.stack(directions), self.dtype).to(own[0].dtype)
+            updates = [matrix.reshape_as(w) for matrix, w in zip(matrices, own, strict=True)]
+            torch._foreach_sub_(list(own), updates, alpha=rate * max(1, rows / columns) ** 0.5)
 
 
-def orthogonalised(matrix: Tensor, dtype: torch.dtype) -> Tensor:
-    """Bring all singular values near 1, by five Newton-Schulz steps."""
-    if matrix.shape[0] > matrix.shape[1]:
-        return orthogonalised(matrix.T, dtype).T
-    x = (matrix / (matrix.norm() + 1e-7)).to(dtype)
+def orthogonalised(matrices: Tensor, dtype: torch.dtype) -> Tensor:
+    """Bring all singular values of a stack of matrices near 1, by five Newton-Schulz steps."""
+    if matrices.shape[1] > matrices.shape[2]:
+        return orthogonalised(matrices.mT, dtype).mT
+    x = (matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-7)).to(dtype)
     for _ in range(5):
-        gram = x @ x.T
-        x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
+        gram = x @ x.mT
+        polynomial = torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315)
+        x = torch.baddbmm(x, polynomial, x, beta=3.4445)
     return x

@@ -1,23 +1,30 @@
 """Read a run folder. docs/runs.md describes the format."""
 
 import errno
+import gzip
+import io
 import json
+import math
+import zlib
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
 import pandas as pd
 from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
 
 from rpmlib import workspace
-from rpmlib.models.registry import MODELS
+from rpmlib.models.registry import MODELS, ModelCode, model_code
 from rpmlib.puzzles.generator import DATASET_TITLES
 from rpmlib.training.blind import blindfold
-from rpmlib.training.building import construct, located
-from rpmlib.training.evaluation import accuracy_table
+from rpmlib.training.building import checked_options, instantiate, located
+from rpmlib.training.dataset import open_dataset
+from rpmlib.training.evaluation import accuracy_table, score
 from rpmlib.training.hardware import choose_device
+from rpmlib.training.probe import probe_scores, same_scores
 
 FORMAT = 1
 SETTINGS, METRICS, LOG = "settings.json", "metrics.json", "log.csv"
@@ -26,6 +33,7 @@ WEIGHTS, CHECKPOINT, PREDICTIONS = (
     "checkpoint.safetensors",
     "predictions.csv",
 )
+PROBE, SOURCE = "probe.json", "source"
 PACKED_PREDICTIONS = f"{PREDICTIONS}.gz"  # in a copy without weights
 
 
@@ -61,7 +69,7 @@ class Run:
 
     @cached_property
     def log(self) -> pd.DataFrame:
-        return pd.read_csv(self.folder / LOG)
+        return _read_table(self.folder / LOG)
 
     @cached_property
     def predictions(self) -> pd.DataFrame:
@@ -69,7 +77,14 @@ class Run:
         if not self.finished:
             raise ValueError(f"{self.folder} has not finished, so it has not been tested")
         packed = self.folder / PACKED_PREDICTIONS
-        return pd.read_csv(packed if packed.exists() else self.folder / PREDICTIONS)
+        path = packed if packed.exists() else self.folder / PREDICTIONS
+        table, test = _read_table(path), self.metrics["test"]
+        whole = len(table) == test["count"] and table.dtypes.get("correct") == "bool"
+        if not whole or not math.isclose(100 * table["correct"].mean(), test["average"]):
+            raise ValueError(
+                f"{path} is damaged: it does not hold the {test['count']:,} results of {METRICS}"
+            )
+        return table
 
     @property
     def accuracy(self) -> pd.DataFrame:
@@ -106,16 +121,56 @@ class Run:
                 f"{self.folder} was trained with {saved!r}, and a run folder alone never gets to "
                 f"execute a file. If you trust it, name it yourself: model={saved!r}"
             )
-        module = construct(located(model or saved), self.settings["options"])
+        code = model_code(name := located(model or saved))
+        module = instantiate(code, checked_options(name, self.settings["options"]))
         try:
             module.load_state_dict(read_tensors(self.folder / WEIGHTS)[0])
         except RuntimeError as error:
             raise ValueError(
                 f"{self.folder / WEIGHTS} does not fit {model or saved}: {error}"
             ) from None
+        if not (self._was_trained_with(code) or self._behaves_as_trained(module)):
+            files = ", ".join(str(source.path) for source in code.sources.values()) or name
+            copy = (
+                f" The run's own code is in {self.folder / SOURCE}"
+                * (self.folder / SOURCE).is_dir()
+            )
+            raise ValueError(
+                f"the code of {files} has changed since {self.folder} was trained, and its weights "
+                f"no longer give the scores that they gave. Undo the edit, or train again.{copy}"
+            )
         if self.settings.get("blind"):
             blindfold(module)
-        return module.to(choose_device(device)).eval()
+        module.to(choose_device(device)).eval()
+        return module
+
+    def _was_trained_with(self, code: ModelCode) -> bool:
+        if (code.name if code.name in MODELS else code.cls.__name__) != self.settings[
+            "model"
+        ].rpartition(":")[2]:
+            return False
+        if self.is_own and "model_code" not in self.record:  # from before 0.4.0
+            alone = len(code.sources) == 1 or not self.finished
+            return alone and code.file_hash == self.record["model_source"]
+        return sorted(code.digests.values()) == sorted(self.record.get("model_code", {}).values())
+
+    def _behaves_as_trained(self, module: nn.Module) -> bool:
+        if (self.folder / PROBE).exists():
+            return same_scores(
+                read_json(self.folder / PROBE, "scores")["scores"], probe_scores(module)
+            )
+        if not self.finished:
+            return False
+        # A run from before 0.4.0 has no probe, so its test is repeated in part.
+        s, recorded = self.settings, self.predictions["prediction"].to_numpy()
+        puzzles = open_dataset(s["dataset"], s["per_layout"], s["data_seed"], s["layouts"], True)
+        test = puzzles.select(split="test").spread(s.get("test_puzzles"))
+        rows = np.unique(np.linspace(0, len(test) - 1, 500, dtype=int))
+        if s.get("blind"):
+            blindfold(module)
+        return len(test) == len(recorded) and bool(
+            np.mean(score(module, test[rows]).argmax(1) == recorded[rows]) > 0.995  # ties may tip
+        )
 
 
 def has_finished(folder: Path) -> bool:
@@ -154,6 +209,16 @@ def read_json(path: Path, *keys: str) -> dict[str, Any]:
     if not isinstance(content, dict) or not content.keys() >= {"format", *keys}:
         raise ValueError(f"{path} was not written by rpmlib, or is damaged")
     return content
+
+
+def _read_table(path: Path) -> pd.DataFrame:
+    try:
+        content = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
+        if not content.endswith(b"\n"):
+            raise ValueError("its last line is cut short")
+        return pd.read_csv(io.BytesIO(content))
+    except (ValueError, EOFError, gzip.BadGzipFile, zlib.error) as error:
+        raise ValueError(f"{path} is damaged: {error}") from None
 
 
 def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:

@@ -5,8 +5,7 @@ import os
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
-import torch
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import Field
 from pydantic.dataclasses import dataclass
 
 from rpmlib import workspace
@@ -16,6 +15,11 @@ from rpmlib.models.registry import MODELS
 from rpmlib.training.values import as_mapping, check_names, fill, read_yaml
 
 Seed = Annotated[int, Field(ge=0, lt=2**63)]
+# The upper limits are far beyond any real run, and refuse a slip of the finger at once.
+Count = Annotated[int, Field(gt=0, le=10**9)]
+BatchSize = Annotated[int, Field(ge=2, le=16_384)]  # batch norm needs two
+Positive = Annotated[float, Field(gt=0, le=10**6)]
+Weight = Annotated[float, Field(ge=0, le=10**6)]
 
 
 @dataclass(frozen=True, config=CHECKED)
@@ -35,31 +39,32 @@ class Settings:
     blind: bool = False
     options: dict[str, Any] = dataclasses.field(default_factory=dict)
 
-    epochs: PositiveFloat | None = None
-    steps: PositiveInt | None = None
-    batch_size: Annotated[int, Field(ge=2)] = 32  # batch norm needs two
+    epochs: Positive | None = None
+    steps: Count | None = None
+    batch_size: BatchSize = 32
+    micro_batch: BatchSize | None = None
     optimizer: Literal["adam", "adamw", "radam", "sgd", "muon"] = "adamw"
-    lr: PositiveFloat = 1e-3
+    lr: Positive = 1e-3
     momentum: Rate = 0.9  # SGD's, or the first beta of Adam and its kin
     beta2: Rate = 0.999
-    weight_decay: NonNegativeFloat = 0.0
+    weight_decay: Weight = 0.0
     schedule: Literal["constant", "trapezoid", "halving"] = "constant"
-    halve_every: PositiveFloat = 20.0
+    halve_every: Annotated[float, Field(ge=1e-6, le=10**6)] = 20.0
     halve_to: Annotated[float, Field(gt=0, le=1)] = 0.5
     loss: Literal["ce", "bce", "own"] = "ce"
-    rule_weight: NonNegativeFloat = 4.0
-    attribute_weight: NonNegativeFloat = 4.0
+    rule_weight: Weight = 4.0
+    attribute_weight: Weight = 4.0
     swap_rows: bool = False
     shuffle_candidates: bool = False
 
-    val_every: PositiveInt | None = None
-    val_puzzles: PositiveInt | None = None
-    test_puzzles: PositiveInt | None = None
+    val_every: Count | None = None
+    val_puzzles: Count | None = None
+    test_puzzles: Count | None = None
     monitor: Literal["accuracy", "loss"] = "accuracy"
-    patience: PositiveInt | None = None
+    patience: Count | None = None
 
     device: str = "auto"
-    devices: PositiveInt = 1
+    devices: Annotated[int, Field(gt=0, le=1024)] = 1
     precision: Literal["auto", "fp32", "bf16"] = "auto"
     compile: bool | None = None
 
@@ -67,11 +72,9 @@ class Settings:
 SETTING_NAMES = tuple(field.name for field in dataclasses.fields(Settings))
 
 
-def preset_name(preset: str, device: str = "auto") -> str:
-    if preset != "auto":
-        return preset
-    on_gpu = device != "cpu" and torch.cuda.is_available()
-    return os.environ.get("RPMLIB_PRESET") or ("gpu" if on_gpu else "cpu")
+def preset_name(preset: str) -> str:
+    """`auto` is the `cpu` preset on a GPU too: it fits any card, and only ends sooner there."""
+    return preset if preset != "auto" else os.environ.get("RPMLIB_PRESET") or "cpu"
 
 
 def preset_names() -> list[str]:

@@ -32,15 +32,15 @@ class Stepper:
     def __init__(
         self, model: nn.Module, settings: Settings, device: torch.device, plain: bool = False
     ) -> None:
-        self.device = device
+        self.device, self.micro_batch = device, settings.micro_batch
         self.objective = Objective(model, settings).to(device).train()
         self.bf16 = not plain and uses_bf16(settings.precision, device)
         if not plain:
             keep_freed_memory()
-            for layer in self.objective.modules():
-                if isinstance(layer, Conv):
-                    # Not `contiguous`, which leaves a kernel for one channel as it is.
-                    layer.weight.data = layer.weight.data.to(memory_format=torch.channels_last)
+        if not plain and settings.model in MODELS:  # a user's own may not be safe in that layout
+            _use_channels_last(model)
+        if device.type == "cpu":
+            _guard_strided_pointwise_convolutions(model)
         self.optimizers = make_optimizers(self.objective, settings, self.bf16, fused=not plain)
         self.forward: nn.Module = self.objective
         if settings.devices > 1:
@@ -51,7 +51,8 @@ class Stepper:
             )
         if settings.compile and not plain:
             # Small models on a big GPU wait on kernel launches, which CUDA graphs remove.
-            graphs = device.type == "cuda" and settings.devices == 1
+            whole = (settings.micro_batch or math.inf) >= settings.batch_size
+            graphs = device.type == "cuda" and settings.devices == 1 and whole
             self.forward = torch.compile(
                 self.forward, dynamic=False, mode="reduce-overhead" if graphs else None
             )  # type: ignore[assignment]
@@ -59,11 +60,18 @@ class Stepper:
     def gradients(self, batch: Batch) -> Tensor:
         """Run forward and backward; return the figures of `Objective.forward`, on the device."""
         self.objective.zero_grad()
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16):
-            loss, figures = self.forward(*batch)
-        figures = figures.clone()  # a CUDA graph reuses its outputs' memory
-        loss.backward()
-        return figures
+        count = len(batch[0])
+        # Equal parts, none of a single puzzle, which batch norm cannot take.
+        parts = min(math.ceil(count / (self.micro_batch or count)), max(count // 2, 1))
+        pieces = [x.tensor_split(parts) for x in batch if x is not None]
+        total = torch.zeros((), device=self.device)
+        for piece in zip(*pieces, strict=True):
+            with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16):
+                loss, figures = self.forward(*piece)
+            share = len(piece[0]) / count
+            total = total + share * figures
+            (share * loss).backward()
+        return total
 
     def __call__(self, batch: Batch, lr: float) -> Tensor:
         figures = self.gradients(batch)
@@ -95,6 +103,28 @@ class Stepper:
                     else torch.empty_like(parameter).copy_(value)
                     for key, value in part(tensors, f"optimizer.{names[parameter]}").items()
                 }
+
+
+def _use_channels_last(model: nn.Module) -> None:
+    for layer in model.modules():
+        if isinstance(layer, Conv):
+            # Not `contiguous`, which leaves a kernel for one channel as it is.
+            layer.weight.data = layer.weight.data.to(memory_format=torch.channels_last)
+
+
+def _guard_strided_pointwise_convolutions(model: nn.Module) -> None:
+    """Without AVX-512, the backward pass of a strided 1x1 convolution corrupts the heap if its
+    maps are channels-last and have fewer than 8 channels. `Conv` never calls that kernel."""
+
+    def in_plain_layout(x: Tensor) -> Tensor:
+        return x.clone(memory_format=torch.contiguous_format)
+
+    for layer in model.modules():
+        if isinstance(layer, nn.Conv2d) and not isinstance(layer, Conv):
+            strided_pointwise = layer.kernel_size == (1, 1) and layer.stride != (1, 1)
+            if strided_pointwise and layer.in_channels // layer.groups < 8:
+                layer.weight.data = in_plain_layout(layer.weight.data)
+                layer.register_forward_pre_hook(lambda _, inputs: in_plain_layout(inputs[0]))
 
 
 def part(tensors: dict[str, Tensor], prefix: str) -> dict[str, Tensor]:

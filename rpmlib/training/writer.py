@@ -18,9 +18,10 @@ from torch import Tensor
 
 from rpmlib import workspace
 from rpmlib.models.registry import MODELS
+from rpmlib.models.source import Source
 from rpmlib.puzzles.generator import DATASET_TITLES
 from rpmlib.training.building import checked_options
-from rpmlib.training.runs import FORMAT, LOG, METRICS, PACKED_PREDICTIONS, SETTINGS, Run
+from rpmlib.training.runs import FORMAT, LOG, METRICS, PACKED_PREDICTIONS, SETTINGS, SOURCE, Run
 from rpmlib.training.settings import Settings
 from rpmlib.training.values import fill
 
@@ -37,7 +38,12 @@ def identity(record: Mapping[str, Any]) -> dict[str, Any]:
         values["options"] = checked_options(values["model"], values["options"])
     values["model"] = values["model"].rpartition(":")[2]
     values["dataset"] = values["dataset"] if values["dataset"] in DATASET_TITLES else "files"
-    values |= {"data": record["data"]["fingerprint"], "model file": record.get("model_source")}
+    values["data"] = record["data"]["fingerprint"]
+    if "model_code" in record or record["settings"]["model"] in MODELS:
+        values["model code"] = sorted(record.get("model_code", {}).values())
+    else:  # a run from before 0.4.0 knows only the bytes of the model's own file
+        values["model code"] = record.get("model_source")
+    del values["compile"]  # it follows the machine, and changes only the speed
     values["entities"] = record["data"].get("with entities")
     return dict(json.loads(json.dumps(values)))
 
@@ -52,7 +58,7 @@ def default_folder(record: Mapping[str, Any], place: Path | None = None) -> Path
     stem = re.sub(r"[^\w-]", "_", "-".join(words))
     for folder in sorted(place.glob(f"{stem}-{'?' * 8}")):
         with suppress(ValueError, OSError):  # a damaged neighbour is not this run's concern
-            if identity(Run(folder).record) == values:
+            if not _differences(Run(folder), record):
                 return folder
     digest = hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:8]
     return place / f"{stem}-{digest}"
@@ -67,23 +73,32 @@ def check_folder(folder: Path, record: Mapping[str, Any]) -> bool:
             )
         return False
     run = Run(folder)
-    theirs, ours = identity(run.record), identity(record)
-    for side in (theirs, ours):
-        side |= {f"option {name}": value for name, value in side.pop("options").items()}
-    changes = [
-        f"{k} {theirs.get(k)!r}, not {ours.get(k)!r}"
-        for k in ours | theirs
-        if theirs.get(k) != ours.get(k)
-    ]
-    if changes:
+    if changes := _differences(run, record):
         raise ValueError(
             f"run_dir {folder} holds another run, with {'; '.join(changes)}. Choose another folder"
         )
     return run.finished
 
 
+def _differences(run: Run, record: Mapping[str, Any]) -> list[str]:
+    theirs, ours = identity(run.record), identity(record)
+    if isinstance(theirs["model code"], str) and "model_code" in record:
+        # Its helper modules are unknown: it may continue, but its result may not be reused.
+        helpers_may_differ = len(record["model_code"]) > 1 and run.finished
+        ours["model code"] = None if helpers_may_differ else record["model_source"]
+    for side in (theirs, ours):
+        side |= {f"option {name}": value for name, value in side.pop("options").items()}
+    return [
+        "other model code" if k == "model code" else f"{k} {theirs.get(k)!r}, not {ours.get(k)!r}"
+        for k in ours | theirs
+        if theirs.get(k) != ours.get(k)
+    ]
+
+
 @contextmanager
-def claimed(folder: Path, record: Mapping[str, Any]) -> Iterator[None]:
+def claimed(
+    folder: Path, record: Mapping[str, Any], sources: Mapping[str, Source] | None = None
+) -> Iterator[None]:
     """Hold the folder for this run. The system releases it if the process dies."""
     folder.mkdir(parents=True, exist_ok=True)
     try:
@@ -96,6 +111,10 @@ def claimed(folder: Path, record: Mapping[str, Any]) -> Iterator[None]:
         check_folder(folder, record)
         if not (folder / SETTINGS).exists():
             write_json(folder / SETTINGS, record)
+        for name, source in (sources or {}).items():
+            if not (copy := folder / SOURCE / f"{name}.py").exists():
+                copy.parent.mkdir(exist_ok=True)
+                write_bytes(copy, source.text)
         yield
 
 

@@ -13,6 +13,7 @@ from pydantic.dataclasses import dataclass
 from torch import Tensor, nn
 
 from rpmlib.models.baselines.parts import dense_layers
+from rpmlib.models.batch_norm import BatchNorm2d
 from rpmlib.models.blocks import CHECKED, Conv, Outputs, Solver, as_ink, conv_bn
 from rpmlib.models.hcv_arr import LineEncoder, Readout
 from rpmlib.models.relations import Dist3
@@ -59,9 +60,7 @@ class Mrnet(Solver):
             [
                 nn.Sequential(conv_bn(1, c // 2, 7, 2), conv_bn(c // 2, c, stride=2)),
                 nn.Sequential(conv_bn(c, c, stride=2), conv_bn(c, 2 * c, stride=2)),
-                nn.Sequential(
-                    conv_bn(2 * c, 2 * c, stride=2), last, nn.BatchNorm2d(4 * c), nn.ReLU()
-                ),
+                nn.Sequential(conv_bn(2 * c, 2 * c, stride=2), last, BatchNorm2d(4 * c), nn.ReLU()),
             ]
         )
         self.scales = nn.ModuleList(Scale(config, c * 2**i, deep=i == 2) for i in range(3))

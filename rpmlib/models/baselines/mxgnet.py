@@ -13,6 +13,7 @@ from pydantic.dataclasses import dataclass
 from torch import Tensor, nn
 
 from rpmlib.models.baselines.parts import average, for_all_candidates, pool
+from rpmlib.models.batch_norm import BatchNorm2d
 from rpmlib.models.blocks import (
     CHECKED,
     FeatureNorm,
@@ -35,6 +36,7 @@ class MxgnetConfig:
     width: Annotated[int, Field(gt=0, multiple_of=LAYERS)] = 32
     hidden: PositiveInt = 256
     dropout: Rate = 0.5
+    shared_edges: bool = False  # one edge network for both earlier panels, as the presets ask
 
 
 class Edges(nn.Module):
@@ -73,10 +75,11 @@ class Mxgnet(Solver):
         )
         self.nodes = nn.Sequential(conv_bn(c, c, 4, 2), conv_bn(c, c, 4, 2))
         self.register_buffer("tags", torch.eye(self.side**2), persistent=False)
-        self.edges = nn.ModuleList(Edges(c + self.side**2, c) for _ in range(2))
+        networks = 1 if config.shared_edges else 2
+        self.edges = nn.ModuleList(Edges(c + self.side**2, c) for _ in range(networks))
         self.join = dense(6 * c, graph)
         self.spread = nn.Sequential(
-            nn.ConvTranspose2d(graph, graph, 4, 2, 1, bias=False), nn.BatchNorm2d(graph), nn.ReLU()
+            nn.ConvTranspose2d(graph, graph, 4, 2, 1, bias=False), BatchNorm2d(graph), nn.ReLU()
         )
         self.row = nn.Sequential(
             conv_bn(3 * c, 4 * c, relu=False),
@@ -96,8 +99,8 @@ class Mxgnet(Solver):
         """Return a map for each of the ten rows: (B * L, C, H, W)."""
         tags = self.tags.to(nodes_BPTC.dtype).expand(*nodes_BPTC.shape[:2], -1, -1)
         rows = ten_lines(torch.cat([nodes_BPTC, tags], dim=-1), partial(torch.stack, dim=2))
-        *earlier, third = rows.flatten(0, 1).unbind(1)
-        told = [edges(third, own) for edges, own in zip(self.edges, earlier, strict=True)]
+        first, second, third = rows.flatten(0, 1).unbind(1)
+        told = [self.edges[0](third, first), self.edges[-1](third, second)]
         joined_NTC = self.join(torch.cat(told, dim=-1))
         return self.spread(rearrange(joined_NTC, "n (h w) c -> n c h w", h=self.side))
 

@@ -9,6 +9,7 @@ from einops.layers.torch import Reduce
 from pydantic import Field
 from torch import Tensor, nn
 
+from rpmlib.models.batch_norm import BatchNorm2d
 from rpmlib.models.blocks import Conv, ResidualBlock, as_ink, conv_bn, dense
 
 Side = Annotated[int, Field(ge=31)]  # of a panel: `small_cnn` needs this much
@@ -32,7 +33,7 @@ def small_cnn(channels: int, width: int, side: int) -> tuple[nn.Sequential, int]
     """Return four unpadded convolutions of stride 2, and the length of their flat output."""
     layers: list[nn.Module] = []
     for before in (channels, width, width, width):
-        layers += [Conv(before, width, 3, 2, padded=False), nn.BatchNorm2d(width), nn.ReLU(True)]
+        layers += [Conv(before, width, 3, 2, padded=False), BatchNorm2d(width), nn.ReLU(True)]
         side = (side - 1) // 2
     return nn.Sequential(*layers, nn.Flatten()), width * side * side
 

@@ -9,6 +9,7 @@ from pydantic.dataclasses import dataclass
 from torch import Tensor, nn
 
 from rpmlib.models.baselines.parts import per_panel, pool
+from rpmlib.models.batch_norm import BatchNorm2d
 from rpmlib.models.blocks import CHECKED, Conv, Outputs, Rate, Solver
 
 
@@ -37,7 +38,7 @@ class Block(nn.Module):
         def unit(a: int, b: int) -> list[nn.Module]:
             if maps:
                 conv = Conv(a, b, k, 2, bias=True)
-                return [conv, nn.ELU(), nn.BatchNorm2d(b), nn.Dropout2d(rate)]
+                return [conv, nn.ELU(), BatchNorm2d(b), nn.Dropout2d(rate)]
             return [nn.Conv1d(a, b, k, 1, k // 2), nn.ELU(), nn.BatchNorm1d(b), nn.Dropout(rate)]
 
         self.body = nn.Sequential(*unit(a, h), *unit(h, b))

@@ -11,7 +11,7 @@ import torch
 from rpmlib import workspace
 from rpmlib.data.generate import generate
 from rpmlib.data.records import short_hash
-from rpmlib.models.registry import source_hash
+from rpmlib.models.registry import model_code
 from rpmlib.training.building import construct
 from rpmlib.training.dataset import training_batches
 from rpmlib.training.job import resolve
@@ -59,7 +59,10 @@ def matching_steps(parameters: Mapping[str, Any], yardstick: Mapping[str, Any]) 
     """
     settings, _ = resolve(cost_of(parameters), here=False)
     ours = {key: getattr(settings, key) for key in COST_KEYS}
-    ours |= {"model": settings.model.rpartition(":")[2], "source": source_hash(settings.model)}
+    ours |= {
+        "model": settings.model.rpartition(":")[2],
+        "source": model_code(settings.model).digests,
+    }
     key = json.dumps([ours, cost_of(yardstick), yardstick["steps"]], sort_keys=True)
     file = workspace.runs_folder() / "steps" / f"{short_hash(key.encode()):x}.json"
     if not file.exists():
