@@ -14,6 +14,8 @@ import pytest
 from helpers import rewrite
 
 import rpmlib
+from rpmlib.data.collection import Puzzles, Store
+from rpmlib.training.dataset import check_trainable
 
 NPZ, XML = "center_single/RAVEN_3_train.npz", "center_single/RAVEN_3_train.xml"
 
@@ -199,3 +201,25 @@ def test_training_refuses_a_leak(folder, split, order):
     rewrite(copy, image=np.load(copy)["image"][list(order)])
     with pytest.raises(ValueError, match=f"train and {split} share 1 .*{NPZ} = .*RAVEN_77_{split}"):
         rpmlib.train(dataset=folder)
+
+
+@pytest.mark.parametrize("rows", [range(8), [3, 4, 5, 0, 1, 2, 6, 7]])
+@pytest.mark.parametrize(
+    ("number", "first", "second"), [(3, "train", "test"), (3, "train", "val"), (6, "val", "test")]
+)
+def test_training_refuses_a_question_with_other_wrong_candidates(
+    folder, small, number, first, second, rows
+):
+    twin = rpmlib.generate("raven", 10, layouts="C")[number]
+    assert {x.tobytes() for x in twin.images} != {x.tobytes() for x in small[number].images}
+    copy = folder / f"center_single/RAVEN_77_{second}.npz"
+    np.savez(copy, image=twin.images[[*rows, *range(8, 16)]], target=twin.target)
+    shared = f"{first} and {second} share 1 .*right answer.*RAVEN_{number}_{first}.* = .*RAVEN_77"
+    with pytest.raises(ValueError, match=shared):
+        rpmlib.train(dataset=folder)
+
+
+def test_a_question_that_the_generator_draws_twice_by_chance_is_no_leak(small):
+    records = small._store.records.copy()
+    records["question_hash"][8] = records["question_hash"][0]
+    assert check_trainable(Puzzles(Store("large", records))) is None

@@ -142,6 +142,9 @@ def test_splits_follow_the_last_digit_and_share_nothing(datasets):
     digits = (table["number"] % 10).groupby(table["split"]).agg(set).to_dict()
     assert digits == {"train": {0, 1, 2, 3, 4, 5}, "val": {6, 7}, "test": {8, 9}}
     assert len(set(datasets["iraven"].column("unordered_hash"))) == 7000
+    questions = [puzzles.column("question_hash").tolist() for puzzles in datasets.values()]
+    assert len(set(questions[0])) == 7000
+    assert questions[0] == questions[1] == questions[2]
 
 
 def test_select(datasets):

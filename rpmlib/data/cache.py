@@ -30,7 +30,7 @@ from rpmlib.progress import progress_bar
 from rpmlib.puzzles.layouts import LAYOUT_NAMES
 from rpmlib.puzzles.symbols import NO_RULE
 
-_VERSION = 1  # raise it when the same files would give another entry
+_VERSION = 2  # raise it when the same files would give another entry
 _FILES = ("records.bin", "blob.bin", "skipped.json")
 _CHUNK = 32
 _WORTH_PROCESSES = 4 << 20  # bytes of files

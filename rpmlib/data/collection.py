@@ -114,6 +114,10 @@ class Puzzles:
         return np.asarray(self._store.records[name][self._rows])
 
     @property
+    def is_generated(self) -> bool:
+        return self._store.blob is None
+
+    @property
     def has_rules(self) -> NDArray[np.bool_]:
         return np.asarray(self.column("rules")[:, 0] != NO_RULE)
 

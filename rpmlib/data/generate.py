@@ -82,6 +82,6 @@ def generated_record(dataset: str, layout: str, number: int, seed: int | str, sp
     symbols, target = make_puzzle(dataset, LAYOUTS[layout], number, seed, SPLITS[split] == "test")
     fields = symbol_fields(symbols)
     fields |= hash_fields(
-        [bytes([fields["layout"]]) + panel.tobytes() for panel in fields["entities"]]
+        [bytes([fields["layout"]]) + panel.tobytes() for panel in fields["entities"]], target
     )
     return as_record(fields | {"split": split, "number": number, "target": target})

@@ -136,7 +136,7 @@ def _picture_fields(item: Item, arrays: npz_format.Arrays) -> tuple[dict[str, An
         "target": npz_format.target_of(arrays),
         "rules": npz_format.rule_classes_of({} if pgm else arrays),
     }
-    fields |= hash_fields([hashlib.sha256(panel).digest() for panel in images])
+    fields |= hash_fields([hashlib.sha256(panel).digest() for panel in images], fields["target"])
     return fields, zlib.compress(images.data, 1)
 
 

@@ -22,6 +22,7 @@ RECORD = np.dtype(
         ("entities", "<u2", (16, MAX_ENTITIES)),  # see pack_panel; all zero without XML
         ("ordered_hash", "<u8"),  # of the 16 pictures
         ("unordered_hash", "<u8"),  # the same, in whatever order they stand
+        ("question_hash", "<u8"),  # of the context and the answer, whichever of rows 1 and 2 leads
         ("start", "<i8"),  # this and the lengths place a loaded puzzle in the cache's blob
         ("name_length", "<i8"),
         ("pixels_length", "<i8"),
@@ -38,10 +39,12 @@ def symbol_fields(puzzle: Symbols) -> dict[str, Any]:
     }
 
 
-def hash_fields(pictures: Sequence[bytes]) -> dict[str, int]:
+def hash_fields(pictures: Sequence[bytes], target: int) -> dict[str, int]:
+    rows = sorted([b"".join(pictures[:3]), b"".join(pictures[3:6])])
     return {
         "ordered_hash": short_hash(b"".join(pictures)),
         "unordered_hash": short_hash(b"".join(sorted(pictures))),
+        "question_hash": short_hash(b"".join([*rows, *pictures[6:8], pictures[8 + target]])),
     }
 
 

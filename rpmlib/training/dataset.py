@@ -82,15 +82,21 @@ def check_trainable(puzzles: Puzzles) -> None:
     # Validation picks the weights, so it must not hold test puzzles either.
     for first, second in (("train", "test"), ("train", "val"), ("val", "test")):
         a, b = splits[first], splits[second]
-        _, in_a, in_b = np.intersect1d(
-            a.column("unordered_hash"), b.column("unordered_hash"), return_indices=True
+        _check_apart(a, b, "unordered_hash", "the same 16 pictures")
+        # Generated puzzles are independent draws. A very large set asks a few questions twice by
+        # chance, which is no leak, and which its user could not mend.
+        if not puzzles.is_generated:
+            _check_apart(a, b, "question_hash", "the same context and right answer")
+
+
+def _check_apart(a: Puzzles, b: Puzzles, column: str, meaning: str) -> None:
+    _, in_a, in_b = np.intersect1d(a.column(column), b.column(column), return_indices=True)
+    if len(in_a):
+        examples = "; ".join(
+            f"{a[i].name} = {b[j].name}"
+            for i, j in zip(in_a[:3].tolist(), in_b[:3].tolist(), strict=True)
         )
-        if len(in_a):
-            examples = "; ".join(
-                f"{a[i].name} = {b[j].name}"
-                for i, j in zip(in_a[:3].tolist(), in_b[:3].tolist(), strict=True)
-            )
-            raise ValueError(
-                f"{puzzles.name}: {first} and {second} share {len(in_a):,} puzzles "
-                f"(the same 16 pictures): {examples}"
-            )
+        raise ValueError(
+            f"{a.name}: {a[0].split} and {b[0].split} share {len(in_a):,} puzzles "
+            f"({meaning}): {examples}"
+        )
