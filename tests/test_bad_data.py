@@ -25,7 +25,10 @@ NPZ, XML = "center_single/RAVEN_3_train.npz", "center_single/RAVEN_3_train.xml"
     [
         ({"image": np.zeros((16, 80, 80), np.uint8)}, r"shape \(16, 80, 80\)"),
         ({"image": np.zeros((160, 160, 16), np.uint8)}, r"shape \(160, 160, 16\)"),
-        ({"image": np.ones((16, 160, 160), np.float32)}, "whole numbers from 0 to 255"),
+        ({"image": np.zeros((16, 80, 60), np.uint8)}, r"shape \(16, 80, 60\)"),
+        ({"image": np.full((16, 160, 160), 0.5)}, "background of 1 or 255"),
+        ({"image": np.full((16, 160, 160), np.nan)}, "background of 1 or 255"),
+        ({"image": np.resize([-1.0, 1.0], (16, 160, 160))}, "background of 1 or 255"),
         ({"image": np.full((16, 160, 160), 256)}, "whole numbers from 0 to 255"),
         ({"target": 8}, "'target' is 8"),
         ({"target": -1}, "'target' is -1"),
@@ -33,6 +36,8 @@ NPZ, XML = "center_single/RAVEN_3_train.npz", "center_single/RAVEN_3_train.xml"
         ({"without": ["target"]}, "no 'target'"),
         ({"without": ["image"]}, "no 'image'"),
         ({"meta_matrix": np.ones((8, 9), np.uint8)}, "row 0 of 'meta_matrix'"),
+        ({"without": ["image", "target"]}, "no 'image'"),
+        ({"meta_matrix": np.eye(12, 9, -8)}, "rules for a mesh"),
         ({"meta_matrix": np.ones(3)}, "'meta_matrix' is float64"),
     ],
 )
@@ -77,6 +82,7 @@ def test_random_damage_is_named_or_harmless(folder, name):
         (' Type="', ' Type="9', "Type is out of range"),
         ('bbox="[0.5', 'bbox="[0.4', "no slot"),
         ('name="Constant"', 'name="XOR"', "four known rules"),
+        ('"Center_Single"', '"Mesh_Layout"', "have a mesh"),
         ("<Data>", '<!DOCTYPE Data [<!ENTITY a "aaaa">]><Data>', "DOCTYPE"),
     ],
 )
@@ -163,7 +169,13 @@ def test_wrong_parquet(tmp_path):
 def test_a_puzzle_whose_name_gives_no_split(folder):
     (folder / "train").mkdir()
     (folder / NPZ).rename(folder / "train" / "3.npz")
-    with pytest.raises(ValueError, match=r"train/3\.npz: its name should give one split"):
+    with pytest.raises(ValueError, match=r"no splits for 1 of its 30 puzzles.*train/3\.npz"):
+        rpmlib.train(dataset=folder)
+
+
+def test_a_puzzle_whose_name_gives_two_splits(folder):
+    (folder / NPZ).rename(folder / "test_3_train.npz")
+    with pytest.raises(ValueError, match=r"test_3_train\.npz: .*at most one split"):
         rpmlib.load(folder)
 
 

@@ -5,6 +5,7 @@ import os
 import shutil
 import tarfile
 import zipfile
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -15,7 +16,10 @@ import torch
 from helpers import assert_same_puzzles, rewrite
 
 import rpmlib
+from rpmlib.data.xml_format import format_xml
 from rpmlib.training.evaluation import model_input
+
+FIRST = "center_single/RAVEN_0_train.npz"
 
 
 def test_exported_and_reloaded_puzzles_give_a_model_the_same_tensor(small, exported):
@@ -106,6 +110,43 @@ def littered(folder):
     pq.write_table(pa.table({"accuracy": [0.5]}), folder / "results.parquet")
     (folder / "fuse").mkdir()
     return folder
+
+
+def rescaled(dtype, white):
+    def form(folder):
+        for file in folder.glob("*/*.npz"):
+            rewrite(file, image=(np.load(file)["image"] / 255 * white).astype(dtype))
+        return folder
+
+    form.__name__ = f"{dtype}_up_to_{white}"
+    return form
+
+
+def with_side_files(folder):
+    for file in list(folder.glob("*/*.npz")):
+        image, target = (np.load(file)[key] for key in ("image", "target"))
+        half, stem = image[:, ::2, ::2], file.with_suffix("")
+        np.savez(f"{stem}_comp0_rule.npz", type_rule=1)
+        np.savez(f"{stem}.small.npz", image=half / np.float32(255), target=target)
+        np.savez(f"{stem}_standardised.npz", image=half / np.float32(128) - 1)
+        np.savez(file.with_name(f"labels_{file.name}"), target=target)
+        np.savez(file.with_name(f"edges{file.stem.split('_')[1]}.npz"), image=half[0])
+        (other := folder / "resized" / file.parent.name).mkdir(parents=True, exist_ok=True)
+        np.savez(other / file.name, image=half, target=target)
+    np.savez(folder / "center_single" / "RAVEN_0_train.f.npz", **np.load(folder / FIRST))
+    np.savez(folder / "features_2048.npz", target=np.array([{}]))
+    np.savez(folder / "RAVEN_99_train_rule_comp0.npz", type_rule=1)  # of a deleted puzzle
+    return folder
+
+
+def xml_alone(folder):
+    for file in folder.glob("*/*.npz"):
+        file.unlink()
+    return folder
+
+
+def zipped_xml_alone(folder):
+    return shutil.make_archive(folder.parent / "set", "zip", xml_alone(folder))
 
 
 def beside_its_archive(folder):
@@ -221,6 +262,11 @@ FORMS = [
     split_folders,
     linked,
     littered,
+    rescaled("float32", 255),
+    rescaled("float16", 1),
+    with_side_files,
+    xml_alone,
+    zipped_xml_alone,
     beside_its_archive,
     archived("zip"),
     archived("tar"),
@@ -304,3 +350,62 @@ def test_loading_reports_counts_and_what_it_skipped(folder, capsys):
             "Skipped 3: files of other kinds",
             "Skipped 3: data files that hold no puzzle",
         } <= set(lines)
+
+
+@pytest.mark.parametrize("name", ["RAVEN_3_train", "RAVEN_3_train_v2", "3"])
+@pytest.mark.parametrize("cause", ["no 'image'", "truncated"])
+def test_a_broken_puzzle_is_not_taken_for_a_side_file(folder, name, cause):
+    file = folder / "center_single" / f"{name}.npz"
+    (folder / "center_single" / "RAVEN_3_train.npz").rename(file)
+    np.savez(file.with_suffix(".small.npz"), image=np.load(file)["image"][:, ::2, ::2], target=0)
+    os.truncate(file, 99) if cause == "truncated" else rewrite(file, without=["image"])
+    with pytest.raises(ValueError, match=f"center_single/{name}.npz: .*{cause}"):
+        rpmlib.load(folder)
+
+
+def test_another_dataset_at_another_size_is_not_taken_for_copies(folder):
+    (other := folder / "other" / "center_single").mkdir(parents=True)
+    for p in rpmlib.generate("raven", 10, layouts="C"):
+        np.savez(other.parent / p.name, image=p.images[:, ::2, ::2], target=p.target)
+    with pytest.raises(ValueError, match=r"other/center_single/.*\(16, 80, 80\).* have 160 px"):
+        rpmlib.load(folder)
+
+
+@pytest.mark.parametrize("side", [80, 96, 224])
+def test_resized_files_reach_a_model_of_their_size_unchanged(folder, small, tmp_path, side):
+    pixels = small.pixels(side)
+    for puzzle, image in zip(small, pixels, strict=True):
+        rewrite(folder / puzzle.name, image=image)
+    loaded = rpmlib.load(folder)
+    assert np.array_equal(loaded.pixels(side), pixels)
+    assert np.abs(loaded[0].images.astype(int) - small[0].images).mean() < 3
+    assert f"The panels have {side} px." in loaded.report()
+    loaded[:3].export(tmp_path / "again")
+    assert rpmlib.load(tmp_path / "again").fingerprint() == loaded[:3].fingerprint()
+
+
+def test_files_without_splits_can_be_scored_but_not_trained_on(folder, small, tmp_path):
+    for file in list(folder.glob("*/*")):
+        file.rename(file.with_stem(file.stem.rpartition("_")[0]))
+    loaded, model = rpmlib.load(folder), rpmlib.build_model("cnn", "smoke")
+    assert loaded.counts().sum().to_dict() == {"train": 0, "val": 0, "test": 0, "none": 30}
+    expected = rpmlib.evaluate(model, small).assign(split="none")
+    assert rpmlib.evaluate(model, loaded).to_dict() == expected.to_dict()
+    with pytest.raises(ValueError, match="has no splits for 30 of its 30"):
+        rpmlib.train(dataset=folder)
+    loaded[:3].export(tmp_path / "again")
+    assert_same_puzzles(rpmlib.load(tmp_path / "again"), loaded[:3])
+
+
+def test_parquet_files_without_splits(folder, small):
+    loaded = rpmlib.load(write_parquet(folder, lambda split: f"part-{len(split)}.parquet"))
+    assert np.array_equal(loaded.select(split="none").pixels(40), small.pixels(40))
+
+
+def test_xml_alone_must_determine_the_answer(folder, small):
+    symbols = small[0].symbols
+    panels = symbols.panels[:8] + (symbols.panels[8 + small[0].target],) * 8
+    file = (xml_alone(folder) / small[0].name).with_suffix(".xml")
+    file.write_bytes(format_xml(replace(symbols, panels=panels)))
+    with pytest.raises(ValueError, match=r"RAVEN_0_train\.xml: its npz is missing.*8 candidates"):
+        rpmlib.load(folder)

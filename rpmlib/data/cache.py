@@ -14,6 +14,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 from filelock import FileLock
@@ -24,17 +25,17 @@ from rpmlib import workspace
 from rpmlib.data.collection import Puzzles, Store
 from rpmlib.data.parallel import mapped
 from rpmlib.data.reader import NO_PUZZLE, Item, Piece, items, read_item
-from rpmlib.data.records import RECORD
+from rpmlib.data.records import RECORD, UNKNOWN_LAYOUT
+from rpmlib.data.side_files import accompany, dataset_side, without_copies
 from rpmlib.data.sources import find_files, is_archive
 from rpmlib.progress import progress_bar
-from rpmlib.puzzles.layouts import LAYOUT_NAMES
 from rpmlib.puzzles.symbols import NO_RULE
 
 _VERSION = 2  # raise it when the same files would give another entry
 _FILES = ("records.bin", "blob.bin", "skipped.json")
 _CHUNK = 32
 _WORTH_PROCESSES = 4 << 20  # bytes of files
-_UNKNOWN = LAYOUT_NAMES.index("unknown")
+_PIECE = np.dtype([("key", "<u8"), ("folder", "<u8"), ("flawed", "?"), ("record", RECORD)])
 
 
 def load(path: str | os.PathLike[str], quiet: bool = False) -> Puzzles:
@@ -76,16 +77,38 @@ def load(path: str | os.PathLike[str], quiet: bool = False) -> Puzzles:
 
 
 def _build(root: Path, draft: Path, total: int | None, parallel: bool) -> None:
+    with (draft / "blob.bin").open("w+b") as blob, (draft / "records.bin").open("wb") as records:
+        pieces, skipped = _convert(root, draft, blob, total, parallel, draw_xml=False)
+        if len(pieces) and not (pieces["record"]["side"].any() or pieces["flawed"].any()):
+            del pieces  # there is nothing but XML
+            pieces, skipped = _convert(root, draft, blob, total, parallel, draw_xml=True)
+        npz = _puzzles_among(pieces, blob, skipped)
+        for joined, clashes in _joined(pieces, npz, skipped):
+            for clash in clashes[:1]:
+                raise ValueError(
+                    f"{_name(blob, clash)}: its XML file gives another layout or other rules"
+                )
+            records.write(joined.tobytes())
+        for file in (records, blob):
+            file.flush()
+            os.fsync(file.fileno())
+    del pieces
+    (draft / "pieces.bin").unlink()
+    (draft / "skipped.json").write_text(json.dumps(skipped))
+
+
+def _convert(
+    root: Path, draft: Path, blob: IO[bytes], total: int | None, parallel: bool, draw_xml: bool
+) -> tuple[NDArray[np.void], Counter[str]]:
+    """Read every file, adding names and pixels to the blob. Return the pieces and what was not."""
     in_archives: Counter[str] = Counter()
     skipped: Counter[str] = Counter()
-    jobs = _chunks(items(find_files(root, Counter()), in_archives))
-    piece_type = np.dtype([("key", "<u8"), ("record", RECORD)])
+    chunks = _chunks(items(find_files(root, Counter()), in_archives))
     with (
         (draft / "pieces.bin").open("w+b") as pieces,
-        (draft / "blob.bin").open("w+b") as blob,
-        progress_bar("converting, once", total, "files") as bar,
+        progress_bar("drawing, once" if draw_xml else "converting, once", total, "files") as bar,
     ):
-        for chunk in mapped(_read_items, jobs, parallel):
+        for chunk in mapped(_read_items, ((chunk, draw_xml) for chunk in chunks), parallel):
             for piece in chunk:
                 if piece is None:
                     skipped[NO_PUZZLE] += 1
@@ -97,27 +120,42 @@ def _build(root: Path, draft: Path, total: int | None, parallel: bool) -> None:
                     len(piece.pixels),
                 )
                 blob.write(piece.name + piece.pixels)
-                pieces.write(piece.key.to_bytes(8, "little") + record.tobytes())
+                pieces.write(np.array((*piece[:3], record[0]), _PIECE).tobytes())
             bar.update(len(chunk))
         pieces.flush()
-        found = np.memmap(pieces, piece_type, "r") if pieces.tell() else np.empty(0, piece_type)
-        if not found["record"]["pixels_length"].any():
-            raise ValueError(
-                "it holds no puzzles; expected files like RAVEN_0_train.npz, or parquet files"
-            )
-        with (draft / "records.bin").open("wb") as records:
-            for joined, clashes in _joined(found["key"], found["record"], skipped):
-                for clash in clashes[:1]:
-                    blob.seek(clash["start"])
-                    name = blob.read(clash["name_length"]).decode(errors="replace")
-                    raise ValueError(f"{name}: its XML file gives another layout or other rules")
-                records.write(joined.tobytes())
-            for file in (records, blob):
-                file.flush()
-                os.fsync(file.fileno())
-    del found
-    (draft / "pieces.bin").unlink()
-    (draft / "skipped.json").write_text(json.dumps(skipped + in_archives))
+        found = np.memmap(pieces, _PIECE, "r") if pieces.tell() else np.empty(0, _PIECE)
+    return found, skipped + in_archives
+
+
+def _puzzles_among(
+    pieces: NDArray[np.void], blob: IO[bytes], skipped: Counter[str]
+) -> NDArray[np.intp]:
+    """Return the rows of the puzzles. Any other npz must be a side file of one of them."""
+    records, sides = pieces["record"], pieces["record"]["side"]
+    side = dataset_side(sides)
+    puzzles = without_copies(pieces, np.flatnonzero((sides > 0) & (sides == side)))
+    (odd,) = np.nonzero(pieces["flawed"] | ((sides > 0) & (sides != side)))
+    for row in odd[~accompany(pieces, odd, puzzles)][:1]:
+        if pieces["flawed"][row]:
+            raise ValueError(_name(blob, records[row]))
+        raise ValueError(
+            f"{_name(blob, records[row])}: 'image' has shape (16, {sides[row]}, {sides[row]}), "
+            f"but the panels of {_name(blob, records[puzzles[0]])} have {side} px"
+        )
+    if not len(puzzles):
+        passed_over = "".join(f". Skipped {count:,}: {why}" for why, count in skipped.items())
+        raise ValueError(
+            "it holds no puzzles; expected files like RAVEN_0_train.npz, or XML or parquet files"
+            + passed_over
+        )
+    if beside := int(np.count_nonzero(pieces["flawed"] | (sides > 0))) - len(puzzles):
+        skipped["labels and copies of puzzles that were read"] = beside
+    return puzzles
+
+
+def _name(blob: IO[bytes], record: np.void) -> str:
+    blob.seek(record["start"])
+    return blob.read(record["name_length"]).decode(errors="replace")
 
 
 def _chunks(stream: Iterable[Item]) -> Iterator[tuple[Item, ...]]:
@@ -126,16 +164,16 @@ def _chunks(stream: Iterable[Item]) -> Iterator[tuple[Item, ...]]:
         yield chunk
 
 
-def _read_items(*chunk: Item) -> list[Piece | None]:
-    return [read_item(item) for item in chunk]
+def _read_items(chunk: Iterable[Item], draw_xml: bool) -> list[Piece | None]:
+    return [read_item(item, draw_xml) for item in chunk]
 
 
 def _joined(
-    keys: NDArray[np.uint64], pieces: NDArray[np.void], skipped: Counter[str]
+    found: NDArray[np.void], npz: NDArray[np.intp], skipped: Counter[str]
 ) -> Iterator[tuple[NDArray[np.void], NDArray[np.void]]]:
     """Give each npz its XML's symbols. Yield the records in order, and any in dispute."""
-    is_xml = pieces["pixels_length"] == 0
-    (npz,), (xml,) = np.nonzero(~is_xml), np.nonzero(is_xml)
+    keys, pieces = found["key"], found["record"]
+    (xml,) = np.nonzero((pieces["side"] == 0) & ~found["flawed"])
     if orphans := int(np.isin(keys[xml], keys[npz], invert=True).sum()):
         skipped["XML files without an npz"] += orphans
     paired = np.isin(keys[npz], keys[xml])
@@ -145,7 +183,7 @@ def _joined(
     order = np.lexsort((pieces["split"][npz], pieces["number"][npz], pieces["layout"][partner]))
     for part in np.array_split(order, len(order) // 4096 + 1):
         records, symbols = pieces[npz[part]], pieces[partner[part]]
-        disputed = (records["layout"] != _UNKNOWN) & (records["layout"] != symbols["layout"])
+        disputed = (records["layout"] != UNKNOWN_LAYOUT) & (records["layout"] != symbols["layout"])
         disputed |= (records["rules"][:, 0] != NO_RULE) & (
             records["rules"] != symbols["rules"]
         ).any(axis=1)

@@ -14,7 +14,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from rpmlib.data.export import export_puzzles
-from rpmlib.data.records import SPLITS
+from rpmlib.data.records import NO_SPLIT, SPLIT_NAMES, SPLITS
 from rpmlib.puzzles.drawing import SIDE, Pixels, draw, resize
 from rpmlib.puzzles.layouts import LAYOUT_NAMES, LAYOUTS, SHORT_NAMES, layout_names
 from rpmlib.puzzles.symbols import NO_RULE, RULE_NAMES, Rule, Symbols, unpack_panel, unpack_rules
@@ -43,7 +43,7 @@ class Puzzle:
     def __init__(self, store: Store, row: int) -> None:
         self._store, self._record = store, store.records[row]
         self.layout: str = LAYOUT_NAMES[self._record["layout"]]
-        self.split: str = SPLITS[self._record["split"]]
+        self.split: str = SPLIT_NAMES[self._record["split"]]
         self.number = int(self._record["number"])
         self.target = int(self._record["target"])
 
@@ -58,12 +58,22 @@ class Puzzle:
     @cached_property
     def images(self) -> Pixels:
         """uint8 (16, 160, 160): the context row by row, then the candidates."""
+        if self.original_images.shape[-1] == SIDE:
+            return self.original_images
+        images = np.empty((16, SIDE, SIDE), np.uint8)
+        resize(self.original_images, images)
+        return images
+
+    @cached_property
+    def original_images(self) -> Pixels:
+        """The same, at the size that they have in the puzzle's file."""
         record = self._record
         if self._store.blob is None:
             return draw(LAYOUTS[self.layout], record["entities"].tolist())
+        side = int(record["side"])
         packed = self._store.read(record["start"] + record["name_length"], record["pixels_length"])
-        pixels = zlib.decompress(packed, bufsize=16 * SIDE * SIDE)
-        return np.frombuffer(bytearray(pixels), np.uint8).reshape(16, SIDE, SIDE)
+        pixels = zlib.decompress(packed, bufsize=16 * side * side)
+        return np.frombuffer(bytearray(pixels), np.uint8).reshape(16, side, side)
 
     @property
     def rules(self) -> tuple[tuple[Rule, ...], ...]:
@@ -135,9 +145,9 @@ class Puzzles:
         "Arithmetic on Size". Layouts go by folder name or short name."""
         keep = np.ones(len(self), bool)
         if split is not None:
-            if split not in SPLITS:
-                raise ValueError(f"unknown split {split!r}; choose from {', '.join(SPLITS)}")
-            keep &= self.column("split") == SPLITS.index(split)
+            if split not in SPLIT_NAMES:
+                raise ValueError(f"unknown split {split!r}; choose from {', '.join(SPLIT_NAMES)}")
+            keep &= self.column("split") == SPLIT_NAMES.index(split)
         if layout is not None and layout != "all":
             codes = [LAYOUT_NAMES.index(name) for name in layout_names(layout)]
             keep &= np.isin(self.column("layout"), codes)
@@ -161,7 +171,7 @@ class Puzzles:
         """Return uint8 (N, 16, size, size): all that a model ever sees, once divided by 255."""
         out = np.empty((len(self), 16, size, size), np.uint8)
         for puzzle, panels in zip(self, out, strict=True):
-            resize(puzzle.images, panels)
+            resize(puzzle.original_images, panels)
         return out
 
     def table(self) -> pd.DataFrame:
@@ -169,7 +179,7 @@ class Puzzles:
         return pd.DataFrame(
             {
                 "layout": np.array(LAYOUT_NAMES, object)[self.column("layout")],
-                "split": np.array(SPLITS, object)[self.column("split")],
+                "split": np.array(SPLIT_NAMES, object)[self.column("split")],
                 "number": self.column("number"),
                 "target": self.column("target").astype(int),
             }
@@ -177,10 +187,11 @@ class Puzzles:
 
     def counts(self) -> pd.DataFrame:
         """Count the puzzles by layout and split."""
-        counts = np.zeros((len(LAYOUT_NAMES), len(SPLITS)), int)
+        counts = np.zeros((len(LAYOUT_NAMES), len(SPLIT_NAMES)), int)
         np.add.at(counts, (self.column("layout"), self.column("split")), 1)
-        table = pd.DataFrame(counts, index=list(SHORT_NAMES.values()), columns=list(SPLITS))
-        return table[counts.any(axis=1)]
+        table = pd.DataFrame(counts, index=list(SHORT_NAMES.values()), columns=list(SPLIT_NAMES))
+        shown = SPLIT_NAMES if counts[:, NO_SPLIT].any() else SPLITS
+        return table.loc[counts.any(axis=1), list(shown)]
 
     def repeated_names(self) -> list[str]:
         """Name two files that claim to be the same puzzle, as those of two datasets do."""
@@ -193,7 +204,11 @@ class Puzzles:
         """Say what is here, and which files were passed over."""
         counts = self.counts()
         lines = [f"{self.name}: {len(self):,} puzzles", counts.to_string()]
-        lines += [f"The {split} split is empty." for split in SPLITS if not counts[split].sum()]
+        if "none" in counts:
+            lines.append("Puzzles whose file names give no split can be scored, not trained on.")
+        else:
+            lines += [f"The {name} split is empty." for name in SPLITS if not counts[name].sum()]
+        lines += [f"The panels have {side} px." for side in set(self.column("side")) - {0, SIDE}]
         lines += [f"Skipped {count:,}: {why}" for why, count in self._store.skipped.items()]
         if pair := self.repeated_names():
             lines.append(f"Names repeat, as if this were two datasets: {' and '.join(pair)}")

@@ -30,8 +30,9 @@ def export_puzzles(puzzles: "Puzzles", folder: str | PathLike[str]) -> None:
         for puzzle in puzzles:
             path = npz_path(puzzle)
             path.parent.mkdir(parents=True, exist_ok=True)
+            images = puzzle.original_images
             np.savez_compressed(
-                path, **original_arrays(puzzle.images, puzzle.target, puzzle.layout, puzzle.rules)
+                path, **original_arrays(images, puzzle.target, puzzle.layout, puzzle.rules)
             )
             if puzzle.symbols is not None:
                 path.with_suffix(".xml").write_bytes(format_xml(puzzle.symbols))

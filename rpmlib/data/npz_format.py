@@ -38,6 +38,10 @@ _DAMAGE = (
 )
 
 
+class DamagedFileError(ValueError):
+    """The bytes are no whole npz file, so there is no telling what it held."""
+
+
 def read_arrays(content: bytes) -> Arrays:
     arrays = {}
     try:
@@ -53,7 +57,7 @@ def read_arrays(content: bytes) -> Arrays:
                     npy = io.BytesIO(stream.read(MAX_ARRAY_BYTES))
                 arrays[key] = _array(key, npy)
     except _DAMAGE as error:
-        raise ValueError(f"it is truncated, damaged or no npz file ({error})") from error
+        raise DamagedFileError(f"it is truncated, damaged or no npz file ({error})") from error
     return arrays
 
 
@@ -73,16 +77,28 @@ def _array(key: str, npy: io.BytesIO) -> NDArray[Any]:
 
 
 def images_of(arrays: Arrays, pgm: bool) -> Pixels:
+    """Return (16, S, S) panels, at the size that they have in the file."""
     image = _required(arrays, "image")
-    expected = PGM_SHAPE if pgm else (16, SIDE, SIDE)
-    if image.shape not in (expected, (16, SIDE, SIDE)):
-        raise ValueError(f"'image' has shape {image.shape}; expected {expected}")
-    if image.dtype != np.uint8 and (
-        image.dtype.kind not in "iu" or image.min() < 0 or image.max() > 255
-    ):
-        raise ValueError(f"'image' ({image.dtype}) should hold whole numbers from 0 to 255")
-    # PGM's shape is a mislabel of the same bytes: transposing would scramble them.
-    return np.ascontiguousarray(image.reshape(16, SIDE, SIDE), np.uint8)
+    if pgm and image.shape == PGM_SHAPE:
+        # PGM's shape is a mislabel of the same bytes: transposing would scramble them.
+        image = image.reshape(16, SIDE, SIDE)
+    if image.ndim != 3 or len(image) != 16 or not 0 < image.shape[1] == image.shape[2]:
+        raise ValueError(
+            f"'image' has shape {image.shape}; expected 16 square panels, as in {(16, SIDE, SIDE)}"
+        )
+    if image.dtype.kind == "f":
+        # The background is white, so the brightest pixel gives the scale.
+        levels = np.rint(image.astype(float) * (255 if image.max() < 2 else 1))
+        valid = levels.min() >= 0 and levels.max() == 255
+    else:
+        levels = image
+        valid = image.dtype.kind in "iu" and image.min() >= 0 and image.max() <= 255
+    if not valid:
+        raise ValueError(
+            f"'image' ({image.dtype}) should hold whole numbers from 0 to 255, "
+            "or floats from 0 to a background of 1 or 255"
+        )
+    return np.ascontiguousarray(levels, np.uint8)
 
 
 def target_of(arrays: Arrays) -> int:
@@ -116,6 +132,8 @@ def rule_classes_of(arrays: Arrays) -> list[int]:
         raise ValueError(
             f"'meta_matrix' is {matrix.dtype} {matrix.shape}; expected numbers, (8, 9) or (12, 9)"
         )
+    if matrix[8:].any():
+        raise ValueError("'meta_matrix' has rules for a mesh, and I-RAVEN-Mesh is not supported")
     rows = matrix[:8] if matrix[4:8].any() else matrix[:4] if matrix[:4].any() else matrix[:0]
     rules = []
     for i, row in enumerate(rows):
@@ -141,7 +159,7 @@ def original_arrays(
     images: Pixels, target: int, layout: str, rules: tuple[tuple[Rule, ...], ...]
 ) -> dict[str, Any]:
     """Return the keys that the original generators write, as far as they are known."""
-    image = images.reshape(PGM_SHAPE) if layout == "pgm" else images
+    image = images.reshape(PGM_SHAPE) if layout == "pgm" and images.shape[-1] == SIDE else images
     arrays: dict[str, Any] = {
         "image": image,
         "target": np.int64(target),

@@ -7,21 +7,33 @@ import tempfile
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import IO, Any, NamedTuple
 
+import numpy as np
+
 from rpmlib.data import npz_format
 from rpmlib.data.parquet_format import parquet_rows, row_arrays
-from rpmlib.data.records import SPLITS, as_record, hash_fields, short_hash, symbol_fields
+from rpmlib.data.records import (
+    NO_SPLIT,
+    NO_TARGET,
+    SPLIT_NAMES,
+    as_record,
+    hash_fields,
+    short_hash,
+    symbol_fields,
+)
 from rpmlib.data.sources import ARCHIVE_DAMAGE, archive_members, is_archive
 from rpmlib.data.xml_format import parse_xml
+from rpmlib.puzzles.checker import solve
+from rpmlib.puzzles.drawing import SIDE, Pixels, draw
 from rpmlib.puzzles.layouts import LAYOUT_NAMES, LAYOUTS
 
 MAX_BYTES = {".npz": 16 << 20, ".xml": 2 << 20}  # real files have at most 3.3 MB and 0.2 MB
-# A file with such a name must be a puzzle. Any other is one only if it reads as one.
-_PUZZLE_NAME = re.compile(r"RAVEN_\d.*|PGM_.*_\d+|.*\d_(train|val|test)", re.I)
+# A file with such a name is taken for a puzzle's, whatever it holds.
+_PUZZLE_NAME = re.compile(r"RAVEN_\d+|PGM_.*_\d+|.*\d_(train|val|test)", re.I)
 NO_PUZZLE = "data files that hold no puzzle"
-_NO_SPLIT = "its name should give one split: train, val or test"
 _SPLIT_WORDS = {"train": 0, "val": 1, "valid": 1, "validation": 1, "test": 2}
 
 
@@ -33,9 +45,15 @@ class Item(NamedTuple):
 
 
 class Piece(NamedTuple):
-    """What one item says of a puzzle. An XML file's piece has no pixels."""
+    """What one item says of a puzzle. An XML file's piece has no pixels.
+
+    Nor has that of a `flawed` npz, which may yet prove to be a side file. Its name is followed by
+    what is wrong with it.
+    """
 
     key: int  # the same for a puzzle's npz and XML
+    folder: int
+    flawed: bool
     record: bytes
     name: bytes
     pixels: bytes
@@ -79,8 +97,7 @@ def _parquet_items(name: str, source: Path | IO[bytes], skipped: Counter[str]) -
         except ValueError:  # some other table
             skipped[NO_PUZZLE] += 1
             return
-        raise ValueError(f"{name}: {_NO_SPLIT}")
-    split = SPLITS[splits[0]]
+    split = "_".join(SPLIT_NAMES[split] for split in splits or [NO_SPLIT])
     for row in parquet_rows(name, source):
         if not isinstance(row["id"], int) or row["id"] < 0:
             raise ValueError(f"{name}: a row's id is {row['id']!r}; expected the puzzle's number")
@@ -90,54 +107,109 @@ def _parquet_items(name: str, source: Path | IO[bytes], skipped: Counter[str]) -
         yield Item(f"{stem}.npz", row)
 
 
-def read_item(item: Item) -> Piece | None:
-    """Read one item. Return None for another tool's side file, such as `mean.npz`."""
-    path = PurePosixPath(item.name)
-    is_puzzle = bool(_PUZZLE_NAME.fullmatch(path.stem))
+def read_item(item: Item, draw_xml: bool = False) -> Piece | None:
+    """Read one item. Return None for a file that is plainly no puzzle, such as `mean.npz`.
+
+    With `draw_xml`, an XML file is a whole puzzle.
+    """
     try:
-        if _suffix(item.name) == ".xml":
-            fields, pixels = symbol_fields(parse_xml(_bytes_of(item))), b""
-        else:
-            content = item.content
-            arrays = (
-                row_arrays(content)
-                if isinstance(content, dict)
-                else npz_format.read_arrays(_bytes_of(item))
-            )
-            is_puzzle |= "image" in arrays
-            fields, pixels = _picture_fields(item, arrays)
+        return _read_xml(item, draw_xml) if _suffix(item.name) == ".xml" else _read_npz(item)
     except ValueError as error:
-        if is_puzzle:
-            raise ValueError(f"{item.name}: {error}") from error
+        raise ValueError(f"{item.name}: {error}") from error
+
+
+def _read_xml(item: Item, drawn: bool) -> Piece | None:
+    try:
+        symbols = parse_xml(_bytes_of(item))
+    except ValueError:
+        if _PUZZLE_NAME.match(PurePosixPath(item.name).stem):
+            raise
         return None
+    fields = symbol_fields(symbols)
+    if not drawn:
+        return _piece(item, fields)
+    if len(answers := solve(symbols)) != 1:
+        raise ValueError(
+            f"its npz is missing, and with it the answer: {len(answers)} candidates obey its rules"
+        )
+    fields |= _name_fields(item) | {"target": answers[0]}
+    return _piece(item, fields, draw(symbols.layout, fields["entities"].tolist()))
+
+
+def _read_npz(item: Item) -> Piece | None:
+    arrays = None
+    try:
+        content = item.content
+        arrays = (
+            row_arrays(content)
+            if isinstance(content, dict)
+            else npz_format.read_arrays(_bytes_of(item))
+        )
+        layout = _layout_of(item, arrays)
+        images = npz_format.images_of(arrays, layout == "pgm")
+        fields = _name_fields(item) | {
+            "layout": LAYOUT_NAMES.index(layout),
+            "target": npz_format.target_of(arrays),
+            "rules": npz_format.rule_classes_of({} if layout == "pgm" else arrays),
+        }
+    except ValueError as error:
+        return _flawed(item, arrays, error)
+    return _piece(item, fields, images)
+
+
+def _flawed(item: Item, arrays: npz_format.Arrays | None, error: ValueError) -> Piece | None:
+    """Deal with an npz that is no whole puzzle. `arrays` is None if it cannot be read at all."""
+    named = _PUZZLE_NAME.fullmatch(PurePosixPath(item.name).stem)
+    unreadable, arrays = arrays is None, arrays or {}
+    if named and (unreadable or np.size(arrays.get("image", ())) == 16 * SIDE * SIDE):
+        raise error  # this is no side file, so there is no need to read the rest first
+    fields = {"layout": LAYOUT_NAMES.index(_layout_of(item, arrays)), "target": NO_TARGET}
+    with suppress(ValueError):
+        fields["target"] = npz_format.target_of(arrays)
+    try:
+        fields |= _name_fields(item)
+    except ValueError:
+        if named or "image" in arrays:
+            raise error from None
+        return None
+    has_puzzle_keys = arrays.keys() - {"target"} or fields["target"] != NO_TARGET
+    if named or has_puzzle_keys or isinstance(error, npz_format.DamagedFileError):
+        return _piece(item, fields, flaw=f": {error}")
+    return None
+
+
+def _piece(
+    item: Item, fields: dict[str, Any], images: Pixels | None = None, flaw: str = ""
+) -> Piece:
+    pixels = b""
+    if images is not None:
+        digests = [hashlib.sha256(panel).digest() for panel in images]
+        fields = fields | hash_fields(digests, fields["target"]) | {"side": images.shape[-1]}
+        pixels = zlib.compress(images.data, 1)
     name = item.name.encode(errors="surrogateescape")
-    return Piece(short_hash(name[: -len(path.suffix)]), as_record(fields), name, pixels)
+    key, folder = (short_hash(name.rpartition(mark)[0]) for mark in (b".", b"/"))
+    return Piece(key, folder, bool(flaw), as_record(fields), name + flaw.encode(), pixels)
 
 
-def _picture_fields(item: Item, arrays: npz_format.Arrays) -> tuple[dict[str, Any], bytes]:
+def _layout_of(item: Item, arrays: npz_format.Arrays) -> str:
+    if layout := npz_format.layout_of(arrays):
+        return layout
     path = PurePosixPath(item.name)
-    layout = npz_format.layout_of(arrays)
     pgm_shaped = "image" in arrays and arrays["image"].shape == npz_format.PGM_SHAPE
     stem = path.stem.upper()
-    pgm = layout is None and (
-        stem.startswith("PGM_") or (pgm_shaped and not stem.startswith("RAVEN_"))
-    )
-    images = npz_format.images_of(arrays, pgm)
+    if stem.startswith("PGM_") or (pgm_shaped and not stem.startswith("RAVEN_")):
+        return "pgm"
     folders = item.content.parts if isinstance(item.content, Path) else path.parts
-    by_folder = next((part for part in reversed(folders) if part in LAYOUTS), "unknown")
-    if not (numbers := re.findall(r"\d+", path.stem)) or len(numbers[0]) > 18:
+    return next((part for part in reversed(folders) if part in LAYOUTS), "unknown")
+
+
+def _name_fields(item: Item) -> dict[str, int]:
+    stem = PurePosixPath(item.name).stem
+    if not (numbers := re.findall(r"\d+", stem)) or len(numbers[0]) > 18:
         raise ValueError("its name should give the puzzle's number, as in RAVEN_17_val.npz")
-    if len(splits := _splits_in(path.stem)) != 1:
-        raise ValueError(_NO_SPLIT)
-    fields = {
-        "layout": LAYOUT_NAMES.index("pgm" if pgm else layout or by_folder),
-        "split": splits[0],
-        "number": int(numbers[0]),
-        "target": npz_format.target_of(arrays),
-        "rules": npz_format.rule_classes_of({} if pgm else arrays),
-    }
-    fields |= hash_fields([hashlib.sha256(panel).digest() for panel in images], fields["target"])
-    return fields, zlib.compress(images.data, 1)
+    if len(splits := _splits_in(stem)) > 1:
+        raise ValueError("its name should give at most one split: train, val or test")
+    return {"number": int(numbers[0]), "split": splits[0] if splits else NO_SPLIT}
 
 
 def _suffix(name: str) -> str:

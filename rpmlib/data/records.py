@@ -10,11 +10,13 @@ from rpmlib.puzzles.layouts import LAYOUT_NAMES
 from rpmlib.puzzles.symbols import MAX_ENTITIES, MAX_RULES, Symbols, pack_panel, pack_rules
 
 SPLITS = ("train", "val", "test")
+SPLIT_NAMES = (*SPLITS, "none")  # the last is for files whose names give no split
+NO_SPLIT, NO_TARGET, UNKNOWN_LAYOUT = len(SPLITS), 255, LAYOUT_NAMES.index("unknown")
 
 RECORD = np.dtype(
     [
         ("layout", "u1"),  # index into LAYOUT_NAMES
-        ("split", "u1"),  # index into SPLITS
+        ("split", "u1"),  # index into SPLIT_NAMES
         ("number", "<i8"),
         ("target", "u1"),
         ("rules", "i1", (MAX_RULES,)),  # see pack_rules
@@ -23,6 +25,7 @@ RECORD = np.dtype(
         ("ordered_hash", "<u8"),  # of the 16 pictures
         ("unordered_hash", "<u8"),  # the same, in whatever order they stand
         ("question_hash", "<u8"),  # of the context and the answer, whichever of rows 1 and 2 leads
+        ("side", "<u2"),  # of a loaded puzzle's panels, in pixels
         ("start", "<i8"),  # this and the lengths place a loaded puzzle in the cache's blob
         ("name_length", "<i8"),
         ("pixels_length", "<i8"),

@@ -17,7 +17,6 @@ _ARCHIVES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.xz", ".txz", ".tar.bz2", "
 _SYSTEM = re.compile(r"(^|/)(\.[^./][^/]*|__MACOSX|@eaDir|\$RECYCLE\.BIN|lost\+found)(/|$)")
 _RESIZED = re.compile(r"(^|/)cache/([^/]+/)?(train|val|test)_\d+(/|$)")
 _NUMBERED = re.compile(r"\d.*\.(npz|parquet)$", re.I)  # as puzzles are, and side files seldom
-_LABELS = re.compile(r"_rule_comp\d+\.npz$")
 
 
 def reason_to_skip(name: str, folder: bool = False) -> str | None:
@@ -26,8 +25,6 @@ def reason_to_skip(name: str, folder: bool = False) -> str | None:
         return "hidden or system files and folders"
     if _RESIZED.search(name):
         return "resized copies under cache/"
-    if _LABELS.search(name):
-        return "rule labels without pictures (*_rule_comp*.npz)"
     if not folder and not name.lower().endswith(_DATA):
         return "files of other kinds"
     return None

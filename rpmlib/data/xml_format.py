@@ -35,6 +35,8 @@ def parse_xml(text: bytes) -> Symbols:
 
 def _layout_of(nodes: list[ET.Element]) -> Layout:
     names = [node.get("name") for node in nodes]
+    if "Mesh_Layout" in names:
+        raise ValueError("its panels have a mesh, and I-RAVEN-Mesh is not supported")
     for layout in LAYOUTS.values():
         if names == [component.arrangement for component in layout.components]:
             return layout

@@ -43,10 +43,10 @@ def draw(layout: Layout, panels: Sequence[Sequence[int]]) -> Pixels:
 
 
 def resize(panels: Pixels, out: Pixels) -> None:
-    """Reduce (N, 160, 160) panels into a contiguous `out`, (N, S, S), as every model gets them."""
-    size = out.shape[-1]
-    if SIDE % size == 0:  # no average crosses a panel's edge, so all can go as one tall picture
-        panels, out = panels.reshape(1, -1, SIDE), out.reshape(1, -1, size)
+    """Resize square panels into a contiguous `out`, (N, S, S), as every model gets them."""
+    side, size = panels.shape[-1], out.shape[-1]
+    if side % size == 0:  # no average crosses a panel's edge, so all can go as one tall picture
+        panels, out = panels.reshape(1, -1, side), out.reshape(1, -1, size)
     for panel, small in zip(panels, out, strict=True):
         cv2.resize(panel, small.shape[::-1], small, interpolation=cv2.INTER_AREA)
 

@@ -17,6 +17,8 @@ from rpmlib.puzzles.layouts import LAYOUTS, layout_names
 from rpmlib.training.settings import Settings
 from rpmlib.training.values import check_names
 
+_WHERE_SPLITS_ARE = "A puzzle's split is in its file's name, as in RAVEN_17_val.npz"
+
 
 def dataset_name(dataset: object) -> str:
     """Return a generated dataset's name, or the absolute path of the user's files."""
@@ -64,6 +66,11 @@ def training_batches(
 
 
 def check_trainable(puzzles: Puzzles) -> None:
+    if unsplit := puzzles.select(split="none"):
+        raise ValueError(
+            f"{puzzles.name} has no splits for {len(unsplit):,} of its {len(puzzles):,} puzzles, "
+            f"such as {unsplit[0].name}. {_WHERE_SPLITS_ARE}"
+        )
     pair = puzzles.repeated_names()
     if not pair and 0 < len(pgm := puzzles.select(layout="pgm")) < len(puzzles):
         pair = [puzzles[0].name, pgm[0].name]
@@ -77,7 +84,7 @@ def check_trainable(puzzles: Puzzles) -> None:
         counts = ", ".join(f"{len(found):,} {split}" for split, found in splits.items())
         raise ValueError(
             f"{puzzles.name} has an empty {' and '.join(empty)} split ({counts}). "
-            "A puzzle's split is in its file's name, as in RAVEN_17_val.npz"
+            f"{_WHERE_SPLITS_ARE}"
         )
     # Validation picks the weights, so it must not hold test puzzles either.
     for first, second in (("train", "test"), ("train", "val"), ("val", "test")):
