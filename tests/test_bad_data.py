@@ -190,6 +190,14 @@ def test_missing_things(folder, tmp_path):
         rpmlib.load(folder)
 
 
+@pytest.mark.parametrize("opener", [rpmlib.load, rpmlib.open_dataset])
+def test_a_mistyped_path(folder, opener):
+    with pytest.raises(FileNotFoundError, match=r"mean I-RAVEN for IRAVEN.*IRAVEN/center_single"):
+        opener(folder.parent / "IRAVEN" / "center_single")
+    with pytest.raises(ValueError, match="path is empty"):
+        opener("")
+
+
 def test_training_refuses_an_empty_split(folder):
     for file in folder.glob("*/*_val.*"):
         file.unlink()

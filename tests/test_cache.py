@@ -1,3 +1,4 @@
+import errno
 import os
 import subprocess
 import sys
@@ -60,6 +61,44 @@ def test_a_cache_that_lost_files_is_built_again(folder, small, home):
     rpmlib.load(folder)
     next(home.glob("*/*/blob.bin")).unlink()
     assert_same_puzzles(rpmlib.load(folder), small)
+
+
+@pytest.mark.parametrize("name", ["records.bin", "blob.bin", "skipped.json", "seal"])
+def test_a_damaged_cache_is_built_again(folder, small, home, name):
+    random, report = np.random.default_rng(0), rpmlib.load(folder).report()
+    file = next(home.glob(f"*/*/{name}"))
+    whole = file.read_bytes()
+    flipped = bytearray(whole)
+    flipped[random.integers(len(whole))] ^= 1
+    for damaged in (b"", whole[: len(whole) // 2], flipped):
+        file.write_bytes(damaged)
+        os.utime(file, (0, 0))  # the clock may not have ticked since the build
+        loaded = rpmlib.load(folder)
+        assert file.read_bytes() != damaged
+        assert loaded.report() == report
+    assert_same_puzzles(loaded, small)
+
+
+def test_pixels_that_decay_unnoticed_are_not_used(folder, home):
+    rpmlib.load(folder)
+    file = next(home.glob("*/*/blob.bin"))
+    stat = file.stat()
+    file.write_bytes(file.read_bytes()[:-100] + bytes(100))
+    os.utime(file, ns=(stat.st_atime_ns, stat.st_mtime_ns))
+    with pytest.raises(ValueError, match=f"cache {file.parent} is damaged; delete"):
+        rpmlib.load(folder).pixels(8)
+
+
+def test_a_read_only_cache_serves_what_it_has(folder, exported, small, home, monkeypatch):
+    def refuse(*_, **__):  # permissions would not bind the root user
+        raise PermissionError(errno.EROFS, "Read-only file system")
+
+    rpmlib.load(folder)
+    monkeypatch.setattr(os, "mkdir", refuse)
+    monkeypatch.setattr(cache, "FileLock", refuse)
+    assert_same_puzzles(rpmlib.load(folder), small)
+    with pytest.raises(OSError, match=f"cache folder {home} .*Read-only.*RPMLIB_CACHE"):
+        rpmlib.load(exported)
 
 
 def test_two_builders_at_once_each_with_workers(folder, exported, home):

@@ -1,8 +1,8 @@
 """Load a dataset from disk, through a cache that is built once and then memory-mapped.
 
 A cache entry is a folder of `records.bin` (one RECORD a puzzle), `blob.bin` (names and compressed
-pixels) and `skipped.json`. It is built under another name and then renamed, so it is whole or
-absent.
+pixels), `skipped.json`, and a `seal` that shows them to be as they were written. It is built under
+another name and then renamed, so it is whole or absent.
 """
 
 import hashlib
@@ -17,22 +17,20 @@ from pathlib import Path
 from typing import IO
 
 import numpy as np
-from filelock import FileLock
+from filelock import AcquireReturnProxy, FileLock
 from numpy.typing import NDArray
 from platformdirs import user_cache_path
 
-from rpmlib import workspace
 from rpmlib.data.collection import Puzzles, Store
 from rpmlib.data.parallel import mapped
 from rpmlib.data.reader import NO_PUZZLE, Item, Piece, items, read_item
 from rpmlib.data.records import RECORD, UNKNOWN_LAYOUT
 from rpmlib.data.side_files import accompany, dataset_side, without_copies
-from rpmlib.data.sources import find_files, is_archive
+from rpmlib.data.sources import dataset_path, find_files, is_archive
 from rpmlib.progress import progress_bar
 from rpmlib.puzzles.symbols import NO_RULE
 
 _VERSION = 2  # raise it when the same files would give another entry
-_FILES = ("records.bin", "blob.bin", "skipped.json")
 _CHUNK = 32
 _WORTH_PROCESSES = 4 << 20  # bytes of files
 _PIECE = np.dtype([("key", "<u8"), ("folder", "<u8"), ("flawed", "?"), ("record", RECORD)])
@@ -40,7 +38,7 @@ _PIECE = np.dtype([("key", "<u8"), ("folder", "<u8"), ("flawed", "?"), ("record"
 
 def load(path: str | os.PathLike[str], quiet: bool = False) -> Puzzles:
     """Load the puzzles in a folder, archive or parquet file, and print what was found."""
-    root = workspace.locate(path)
+    root = dataset_path(path)
     skipped: Counter[str] = Counter()
     listing, size, loose = hashlib.sha256(f"{_VERSION}".encode()), 0, 0
     for name, file in find_files(root, skipped):
@@ -54,26 +52,54 @@ def load(path: str | os.PathLike[str], quiet: bool = False) -> Puzzles:
     home = Path(os.environ.get("RPMLIB_CACHE") or user_cache_path("rpmlib")).expanduser()
     shelf = home / hashlib.sha256(os.fsencode(root)).hexdigest()[:16]
     entry = shelf / listing.hexdigest()[:16]
-    home.mkdir(parents=True, exist_ok=True)
-    with FileLock(f"{shelf}.lock"):
-        if not all((entry / name).exists() for name in _FILES):
-            shutil.rmtree(shelf, ignore_errors=True)  # of files since changed, or half built
-            (draft := shelf / "draft").mkdir(parents=True)
-            try:
-                _build(root, draft, loose or None, parallel=size >= _WORTH_PROCESSES)
-                draft.rename(entry)
-            except ValueError as error:
-                raise ValueError(f"cannot load {path}: {error}") from error
-            finally:
-                shutil.rmtree(draft, ignore_errors=True)
-        skipped.update(json.loads((entry / "skipped.json").read_text()))
-        records = np.memmap(entry / "records.bin", RECORD, "r")
-        with (entry / "blob.bin").open("rb") as stream:
-            blob = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
-    puzzles = Puzzles(Store(root.name, records, blob, dict(skipped)))
+    if not _is_sound(entry):  # one that is needs no lock, and so no right to write
+        with _locked(shelf):
+            if not _is_sound(entry):  # another process may have built it meanwhile
+                shutil.rmtree(shelf, ignore_errors=True)  # out of date, damaged or half built
+                (draft := shelf / "draft").mkdir(parents=True)
+                try:
+                    _build(root, draft, loose or None, parallel=size >= _WORTH_PROCESSES)
+                    draft.rename(entry)
+                except ValueError as error:
+                    raise ValueError(f"cannot load {path}: {error}") from error
+                finally:
+                    shutil.rmtree(draft, ignore_errors=True)
+    skipped.update(json.loads((entry / "skipped.json").read_text()))
+    records = np.memmap(entry / "records.bin", RECORD, "r")
+    with (entry / "blob.bin").open("rb") as stream:
+        blob = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
+    puzzles = Puzzles(Store(root.name, records, blob, dict(skipped), entry))
     if not quiet:
         print(puzzles.report())
     return puzzles
+
+
+def _locked(shelf: Path) -> AcquireReturnProxy:
+    try:
+        shelf.mkdir(parents=True, exist_ok=True)
+        return FileLock(f"{shelf}.lock").acquire()
+    except OSError as error:
+        raise OSError(
+            f"cannot write the cache folder {shelf.parent} ({error.strerror}); "
+            "set RPMLIB_CACHE to another folder"
+        ) from error
+
+
+def _seal(entry: Path) -> bytes:
+    """Hash an entry. Its pixels are too many to read, and each puzzle's have their own checksum."""
+    with (entry / "records.bin").open("rb") as records:
+        digest = hashlib.file_digest(records, "sha256")
+    blob = (entry / "blob.bin").stat()
+    digest.update(f"{blob.st_size} {blob.st_mtime_ns}".encode())
+    digest.update((entry / "skipped.json").read_bytes())
+    return digest.digest()
+
+
+def _is_sound(entry: Path) -> bool:
+    try:
+        return (entry / "seal").read_bytes() == _seal(entry)
+    except OSError:
+        return False
 
 
 def _build(root: Path, draft: Path, total: int | None, parallel: bool) -> None:
@@ -95,6 +121,7 @@ def _build(root: Path, draft: Path, total: int | None, parallel: bool) -> None:
     del pieces
     (draft / "pieces.bin").unlink()
     (draft / "skipped.json").write_text(json.dumps(skipped))
+    (draft / "seal").write_bytes(_seal(draft))
 
 
 def _convert(

@@ -7,17 +7,21 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from os import PathLike
+from pathlib import Path
 from typing import Any, overload
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from rpmlib.data.bounds import check_whole
 from rpmlib.data.export import export_puzzles
 from rpmlib.data.records import NO_SPLIT, SPLIT_NAMES, SPLITS
 from rpmlib.puzzles.drawing import SIDE, Pixels, draw, resize
 from rpmlib.puzzles.layouts import LAYOUT_NAMES, LAYOUTS, SHORT_NAMES, layout_names
 from rpmlib.puzzles.symbols import NO_RULE, RULE_NAMES, Rule, Symbols, unpack_panel, unpack_rules
+
+MAX_SIZE = 2048  # of a panel that `pixels` gives: one puzzle then takes 64 MiB
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +32,7 @@ class Store:
     records: NDArray[np.void]
     blob: mmap.mmap | None = None  # of loaded puzzles: each one's file name, then its pixels
     skipped: Mapping[str, int] = field(default_factory=dict)
+    cache: Path | None = None  # the folder that holds the blob
 
     def read(self, start: int, length: int) -> bytes:
         assert self.blob is not None
@@ -72,7 +77,12 @@ class Puzzle:
             return draw(LAYOUTS[self.layout], record["entities"].tolist())
         side = int(record["side"])
         packed = self._store.read(record["start"] + record["name_length"], record["pixels_length"])
-        pixels = zlib.decompress(packed, bufsize=16 * side * side)
+        try:
+            pixels = zlib.decompress(packed, bufsize=16 * side * side)
+        except zlib.error as error:
+            raise ValueError(
+                f"the cache {self._store.cache} is damaged; delete that folder and load again"
+            ) from error
         return np.frombuffer(bytearray(pixels), np.uint8).reshape(16, side, side)
 
     @property
@@ -165,11 +175,18 @@ class Puzzles:
         """Keep at most `count` puzzles, evenly spaced, and so from every layout."""
         if count is None or count >= len(self):
             return self
+        check_whole("count", count, 0, len(self))
         return self[np.arange(count) * len(self) // count]
 
     def pixels(self, size: int) -> Pixels:
         """Return uint8 (N, 16, size, size): all that a model ever sees, once divided by 255."""
-        out = np.empty((len(self), 16, size, size), np.uint8)
+        check_whole("size", size, 1, MAX_SIZE)
+        try:
+            out = np.empty((len(self), 16, size, size), np.uint8)
+        except MemoryError:
+            raise ValueError(
+                f"{len(self):,} puzzles at size {size} do not fit in memory; take fewer at a time"
+            ) from None
         for puzzle, panels in zip(self, out, strict=True):
             resize(puzzle.original_images, panels)
         return out

@@ -1,10 +1,10 @@
 """Generate a dataset."""
 
 from collections.abc import Iterable
-from numbers import Integral
 
 import numpy as np
 
+from rpmlib.data.bounds import check_whole
 from rpmlib.data.collection import Puzzles, Store
 from rpmlib.data.parallel import mapped
 from rpmlib.data.records import RECORD, SPLITS, as_record, hash_fields, symbol_fields
@@ -14,6 +14,7 @@ from rpmlib.puzzles.layouts import LAYOUTS, layout_names
 
 STANDARD_PER_LAYOUT, MAX_PER_LAYOUT = 10_000, 1_000_000
 _SPLIT_BY_LAST_DIGIT = (0, 0, 0, 0, 0, 0, 1, 1, 2, 2)
+_MAX_SEED = 2**128  # as large as those of numpy's SeedSequence
 _CHUNK = 500
 _WORTH_PROCESSES = 8_000  # fewer puzzles are done before workers would have started
 
@@ -30,12 +31,8 @@ def generate(
     one. The three datasets share their contexts and answers.
     """
     _check(dataset)
-    if not isinstance(per_layout, Integral) or not 1 <= per_layout <= MAX_PER_LAYOUT:
-        raise ValueError(
-            f"per_layout is {per_layout!r}; expected a whole number from 1 to {MAX_PER_LAYOUT:,}"
-        )
-    if not isinstance(seed, Integral):
-        raise ValueError(f"seed is {seed!r}; expected a whole number")
+    check_whole("per_layout", per_layout, 1, MAX_PER_LAYOUT)
+    check_whole("seed", seed, -_MAX_SEED, _MAX_SEED)
     names = tuple(LAYOUTS) if layouts == "all" else layout_names(layouts)
     if strangers := [name for name in names if name not in LAYOUTS]:
         raise ValueError(

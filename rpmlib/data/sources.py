@@ -9,8 +9,11 @@ import zipfile
 import zlib
 from collections import Counter
 from collections.abc import Iterator
+from difflib import get_close_matches
 from pathlib import Path
 from typing import IO
+
+from rpmlib import workspace
 
 _DATA = (".npz", ".xml", ".parquet")
 _ARCHIVES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.xz", ".txz", ".tar.bz2", ".tbz2")
@@ -34,13 +37,27 @@ def is_archive(path: Path) -> bool:
     return not path.name.lower().endswith(_DATA)
 
 
+def dataset_path(path: str | os.PathLike[str]) -> Path:
+    """Return a dataset's absolute path, or say which part of it is mistyped."""
+    if not os.fspath(path):  # it would stand for the working directory
+        raise ValueError("the dataset's path is empty")
+    root = workspace.locate(path)
+    if root.exists():
+        return root
+    missing = next(part for part in (root, *root.parents) if part.parent.exists())
+    beside = [other.name for other in missing.parent.glob("*")]
+    guess = "".join(
+        f" (did you mean {name} for {missing.name}?)"
+        for name in get_close_matches(missing.name, beside, 1)
+    )
+    raise FileNotFoundError(errno.ENOENT, f"no such dataset folder or file{guess}", str(root))
+
+
 def find_files(root: Path, skipped: Counter[str]) -> Iterator[tuple[str, Path]]:
     """Yield the name and path of each file to read, in a fixed order.
 
     Archives in a folder are read only where nothing has been unpacked beside them.
     """
-    if not root.exists():
-        raise FileNotFoundError(errno.ENOENT, "no such dataset folder or file", str(root))
     if not root.is_dir():
         yield root.name, root
         return

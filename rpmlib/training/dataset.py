@@ -1,6 +1,7 @@
 """The puzzles that a run's settings name, checked for anything that would spoil its result."""
 
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -12,6 +13,7 @@ from rpmlib.data.collection import Puzzles
 from rpmlib.data.fresh import fresh_puzzles
 from rpmlib.data.generate import STANDARD_PER_LAYOUT, generate
 from rpmlib.data.records import SPLITS
+from rpmlib.data.sources import dataset_path
 from rpmlib.puzzles.generator import DATASET_TITLES
 from rpmlib.puzzles.layouts import LAYOUTS, layout_names
 from rpmlib.training.settings import Settings
@@ -24,10 +26,10 @@ def dataset_name(dataset: object) -> str:
     """Return a generated dataset's name, or the absolute path of the user's files."""
     if isinstance(dataset, str) and dataset in DATASET_TITLES:
         return dataset
-    path = workspace.locate(str(dataset))
-    if not path.exists():
-        check_names([str(dataset)], [*DATASET_TITLES, "or give the path of your files"], "dataset")
-    return str(path)
+    text = str(dataset)
+    if Path(text).name == text and not workspace.locate(text).exists():  # a bare word
+        check_names([text], [*DATASET_TITLES, "or give the path of your files"], "dataset")
+    return str(dataset_path(text))
 
 
 def open_dataset(
