@@ -1,9 +1,11 @@
 """The audit, on solvers whose faults are planted."""
 
+import json
+
 import numpy as np
 import pytest
 import torch
-from helpers import rewrite
+from helpers import assert_same_puzzles, rewrite
 
 import rpmlib
 from rpmlib.data.contexts import with_context
@@ -137,3 +139,82 @@ def test_the_bars_show_the_intervals():
 def test_bad_scores_are_named():
     with pytest.raises(ValueError, match=r"shape \(14,\), not \(14, 8\)"):
         rpmlib.Audit(lambda puzzles: np.zeros(len(puzzles)), 2).flags()
+
+
+@pytest.mark.parametrize("verdict", ["flags", "by_rule", "calibration_error", "layouts"])
+@pytest.mark.parametrize(
+    ("row", "cause"),
+    [
+        ([0, 1, 2, np.nan, 4, 5, 6, 7], "RAVEN_8_test.npz scores that are not finite"),
+        ([np.inf] + [0] * 7, "not finite"),
+        ([-np.inf] * 8, "not finite"),
+        ([3] * 8, "constant scores: the same for every candidate"),
+        (range(8), "constant scores: the same for every puzzle"),
+    ],
+)
+def test_a_scorer_that_says_nothing_gets_no_verdict(row, cause, verdict):
+    audit = rpmlib.Audit(lambda puzzles: np.tile(row, (len(puzzles), 1)), 2)
+    with pytest.raises(ValueError, match=cause):
+        getattr(audit, verdict)()
+
+
+def test_a_scorer_may_rule_candidates_out():
+    audit = rpmlib.Audit(lambda puzzles: np.where(rule_checker(puzzles), 0, -np.inf), 2)
+    assert audit.calibration_error() == 0
+
+
+def test_spreading_the_answers_moves_pixels_symbols_and_targets_together(small, exported):
+    generated = small.with_even_targets()
+    loaded = rpmlib.load(exported)[::-1].with_even_targets()[::-1].with_even_targets()
+    assert_same_puzzles(loaded, generated)
+    assert set(np.bincount(generated.column("target"))) == {3, 4}
+    for old, new in zip(small, generated, strict=True):
+        assert np.array_equal(old.images[:8], new.images[:8])
+        assert np.array_equal(old.images[8 + old.target], new.images[8 + new.target])
+
+
+def test_a_liking_for_the_place_that_holds_the_answers_is_no_skill():
+    def first(puzzles):
+        return np.eye(8)[0] * (9 + puzzles.column("number")[:, None])
+
+    puzzles = rpmlib.generate("iraven", 400, layouts="C")
+    puzzles = puzzles[puzzles.column("target") == 0][:32]
+    cheat, honest = (rpmlib.Audit(solver, 2, puzzles=puzzles) for solver in (first, rule_checker))
+    assert "from 100% to 12% when the answers" in cheat.flags()[-1]
+    assert cheat.by_rule().set_index("attribute")["accuracy"]["Number/Position"] == 12.5
+    assert cheat.calibration_error() == pytest.approx(87.5, abs=0.1)
+    assert (honest.by_rule()["accuracy"] == 100).all()
+    assert not any("answers" in flag for flag in honest.flags())
+
+
+def test_a_run_is_audited_only_on_the_files_that_it_had(folder, small):
+    run = rpmlib.train(model="cnn", dataset=folder, steps=1)
+    (folder / "center_single/RAVEN_0_train.npz").rename(folder / "center_single/RAVEN_0_test.npz")
+    audit = rpmlib.Audit(run, 2)
+    for verdict in (audit.by_rule, audit.layouts):
+        with pytest.raises(ValueError, match=f"{folder} has changed since {run.folder}"):
+            verdict()
+    assert len(rpmlib.Audit(run, 2, puzzles=small).examined[0]) == 30
+
+
+def test_a_run_is_audited_only_on_the_generated_puzzles_that_it_had():
+    path = rpmlib.train(model="cnn", layouts="C", steps=1).folder / "settings.json"
+    record = json.loads(path.read_text())
+    record["data"]["fingerprint"] = "of another generator"
+    path.write_text(json.dumps(record))
+    with pytest.raises(ValueError, match="iraven has changed"):
+        rpmlib.Audit(path.parent, 2).by_rule()
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: rpmlib.Audit(voter, 10**12), "count is 1000000000000"),
+        (lambda: rpmlib.Audit(voter, 2).calibration(10**400), "bins is a number of over"),
+        (lambda: rpmlib.Audit(voter, 2).calibration(0), "bins is 0"),
+        (lambda: rpmlib.Audit(voter, 2, puzzles="my/files"), "puzzles is a str"),
+    ],
+)
+def test_bad_arguments(call, message):
+    with pytest.raises(ValueError, match=message):
+        call()

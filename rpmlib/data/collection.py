@@ -4,7 +4,7 @@ import hashlib
 import mmap
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -83,7 +83,8 @@ class Puzzle:
             raise ValueError(
                 f"the cache {self._store.cache} is damaged; delete that folder and load again"
             ) from error
-        return np.frombuffer(bytearray(pixels), np.uint8).reshape(16, side, side)
+        stored = np.frombuffer(pixels, np.uint8).reshape(16, side, side)
+        return stored[_turned(record["turn"])]
 
     @property
     def rules(self) -> tuple[tuple[Rule, ...], ...]:
@@ -178,6 +179,17 @@ class Puzzles:
         check_whole("count", count, 0, len(self))
         return self[np.arange(count) * len(self) // count]
 
+    def with_even_targets(self) -> "Puzzles":
+        """Move each puzzle's candidates round, so that every place holds as many answers."""
+        records = self._store.records[self._rows]
+        targets = np.random.default_rng(0).permutation(len(self)) % 8
+        turns = (targets - records["target"]) % 8
+        for turn in range(8):
+            own = turns == turn
+            records["entities"][own] = records["entities"][own][:, _turned(turn)]
+        records["target"], records["turn"] = targets, (records["turn"] + turns) % 8
+        return Puzzles(replace(self._store, name=f"{self.name} (answers spread)", records=records))
+
     def pixels(self, size: int) -> Pixels:
         """Return uint8 (N, 16, size, size): all that a model ever sees, once divided by 255."""
         check_whole("size", size, 1, MAX_SIZE)
@@ -250,6 +262,11 @@ class Puzzles:
         if pair := self.repeated_names():
             raise ValueError(f"{' and '.join(pair)} would be exported under one name")
         export_puzzles(self, folder)
+
+
+def _turned(turn: int) -> list[int]:
+    """Return the order of the 16 panels once the candidates have moved on by `turn` places."""
+    return [*range(8), *(8 + (place - int(turn)) % 8 for place in range(8))]
 
 
 def _rule_filters() -> dict[str, list[tuple[int, int]]]:

@@ -26,6 +26,7 @@ RECORD = np.dtype(
         ("unordered_hash", "<u8"),  # the same, in whatever order they stand
         ("question_hash", "<u8"),  # of the context and the answer, whichever of rows 1 and 2 leads
         ("side", "<u2"),  # of a loaded puzzle's panels, in pixels
+        ("turn", "u1"),  # by how many places a loaded puzzle's candidates are moved on
         ("start", "<i8"),  # this and the lengths place a loaded puzzle in the cache's blob
         ("name_length", "<i8"),
         ("pixels_length", "<i8"),

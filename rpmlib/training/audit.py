@@ -10,14 +10,17 @@ import pandas as pd
 from numpy.typing import NDArray
 from pydantic import Field
 from scipy.special import softmax
+from scipy.stats import binom
 from torch import nn
 
+from rpmlib.data.bounds import check_whole
 from rpmlib.data.collection import RULE_FILTERS, Puzzles
 from rpmlib.data.contexts import CONTEXTS, with_context
 from rpmlib.data.generate import generate_test
 from rpmlib.puzzles.candidates import VARIANT_TITLES
 from rpmlib.puzzles.checker import solve
 from rpmlib.puzzles.generator import DATASET_TITLES
+from rpmlib.puzzles.layouts import SHORT_NAMES, layout_names
 from rpmlib.puzzles.symbols import LOOKS, Panel
 from rpmlib.puzzles.vote import votes
 from rpmlib.training.dataset import open_dataset
@@ -56,6 +59,8 @@ class Audit:
         device: str = "auto",
     ) -> None:
         self.count = convert(count, Annotated[int, Field(ge=2, le=20_000)], "parameter count")
+        if not isinstance(puzzles, Puzzles | None):
+            raise ValueError(f"puzzles is a {type(puzzles).__name__}; expected rpmlib.Puzzles")
         if isinstance(solver, str | PathLike):
             solver = Run(solver)
         self.run = solver if isinstance(solver, Run) else None
@@ -71,14 +76,20 @@ class Audit:
             raise ValueError(
                 f"{self.title} gave scores of shape {np.shape(scores)}, not ({len(puzzles)}, 8)"
             )
-        return np.asarray(scores, float)
+        values = np.asarray(scores, float)
+        # Minus infinity may rule out some candidates, but not all.
+        for bad in np.flatnonzero(~np.isfinite(values.max(axis=1)))[:1]:
+            raise ValueError(f"{self.title} gives {puzzles[bad].name} scores that are not finite")
+        return values
 
     def accuracy(self, dataset: str, context: str = "intact") -> pd.DataFrame:
         """Return the accuracy on all seven layouts, whichever the solver was trained on."""
         if (dataset, context) not in self._accuracies:
             test = with_context(self._generated(dataset), context)
-            table = accuracy_table(prediction_table(test, self.scores(test)))
-            self._accuracies[dataset, context] = table
+            scores = self.scores(test)
+            if context == "intact":  # without the context, an honest solver has nothing to say
+                self._check_varied(scores, test)
+            self._accuracies[dataset, context] = accuracy_table(prediction_table(test, scores))
         return self._accuracies[dataset, context]
 
     def contexts(self, contexts: Iterable[str] = CONTEXTS) -> pd.DataFrame:
@@ -108,17 +119,42 @@ class Audit:
                 f"It falls from {biased['accuracy']:.0f}% to {fair['accuracy']:.0f}% when RAVEN's "
                 "wrong candidates give way to I-RAVEN's."
             )
-        return found
+        return found + self._place_flags()
+
+    def _place_flags(self) -> list[str]:
+        """Where the answers favour one place, see whether the solver lives on that."""
+        if self._puzzles is not None:
+            targets = self._puzzles.column("target")
+        elif self.run and self.run.finished:  # its files are then needed only if it is so
+            targets = self.run.predictions["target"].to_numpy()
+        else:
+            targets = self._test.column("target")
+        if not lopsided(targets):
+            return []
+        stored, even = (
+            accuracy_table(prediction_table(puzzles, scores)).loc["all"]
+            for puzzles, scores in ((self._test, self.scores(self._test)), self.examined)
+        )
+        if stored["low"] <= even["high"]:
+            return []
+        places = np.bincount(targets)
+        return [
+            f"It falls from {stored['accuracy']:.0f}% to {even['accuracy']:.0f}% when the answers "
+            f"of {self._test.name} are spread over all places: "
+            f"{places.max() / len(targets):.0%} of them are candidate {places.argmax()}."
+        ]
 
     def layouts(self) -> pd.DataFrame:
         """Return the accuracy on each layout, and whether the run was trained on it."""
         settings = self.run.settings if self.run else {"dataset": "iraven", "layouts": "all"}
-        dataset = settings["dataset"]
-        seen = open_dataset(dataset, 1, layouts=settings["layouts"], quiet=True).select(
-            split="train"
-        )
-        table = self.accuracy(dataset if dataset in DATASET_TITLES else "iraven").drop("all")
-        return table.assign(trained=table.index.isin(seen.counts().index))
+        dataset, layouts = settings["dataset"], settings["layouts"]
+        if dataset in DATASET_TITLES:
+            names = SHORT_NAMES if layouts == "all" else layout_names(layouts)
+            seen = [SHORT_NAMES[name] for name in names]
+        else:
+            dataset, seen = "iraven", self._run_data.select(split="train").counts().index
+        table = self.accuracy(dataset).drop("all")
+        return table.assign(trained=table.index.isin(seen))
 
     def by_rule(self) -> pd.DataFrame:
         """Return the accuracy on the puzzles that have each rule on each attribute."""
@@ -155,6 +191,7 @@ class Audit:
 
     def calibration(self, bins: int = 10) -> pd.DataFrame:
         """Bin puzzles by confidence, the top of their softmax, and give each bin's accuracy."""
+        check_whole("bins", bins, 1, 1000)
         puzzles, scores = self.examined
         confidence = 100 * softmax(scores, axis=1).max(1)
         correct = pd.Series(scores.argmax(1) == puzzles.column("target"))
@@ -173,25 +210,65 @@ class Audit:
 
     @cached_property
     def examined(self) -> tuple[Puzzles, NDArray[Any]]:
-        """The puzzles whose errors are examined, and their scores."""
-        puzzles = self._own_test() if self._puzzles is None else self._puzzles
+        """The puzzles whose errors are examined, and their scores.
+
+        Lopsided answers are spread first, or a liking for one place would pass for skill.
+        """
+        puzzles = self._test
+        if lopsided(puzzles.column("target")):
+            puzzles = puzzles.with_even_targets()
+        scores = self.scores(puzzles)
+        self._check_varied(scores, puzzles)
+        return puzzles, scores
+
+    @cached_property
+    def _test(self) -> Puzzles:
+        if self._puzzles is not None:
+            puzzles = self._puzzles
+        elif self.run is None:
+            puzzles = self._generated("iraven")
+        elif self._run_data.is_generated:
+            settings = self.run.settings
+            puzzles = self._generated(settings["dataset"]).select(layout=settings["layouts"])
+        else:
+            puzzles = self._run_data.select(split="test").spread(7 * self.count)
         if not puzzles:
             raise ValueError(f"there are no puzzles to examine in {puzzles.name}")
-        return puzzles, self.scores(puzzles)
+        return puzzles
 
-    def _own_test(self) -> Puzzles:
-        if self.run is None:
-            return self._generated("iraven")
-        dataset, layouts = self.run.settings["dataset"], self.run.settings["layouts"]
-        if dataset in DATASET_TITLES:
-            return self._generated(dataset).select(layout=layouts)
-        files = open_dataset(dataset, layouts=layouts, quiet=True)
-        return files.select(split="test").spread(7 * self.count)
+    @cached_property
+    def _run_data(self) -> Puzzles:
+        """The run's dataset, if it still is what the run was trained and tested on."""
+        assert self.run is not None
+        s = self.run.settings
+        puzzles = open_dataset(s["dataset"], s["per_layout"], s["data_seed"], s["layouts"], True)
+        if puzzles.fingerprint() != self.run.record["data"]["fingerprint"]:
+            raise ValueError(
+                f"{s['dataset']} has changed since {self.run.folder} was trained on it (its "
+                "fingerprint differs). Restore it, or give the puzzles to examine as puzzles="
+            )
+        return puzzles
+
+    def _check_varied(self, scores: NDArray[Any], puzzles: Puzzles) -> None:
+        all_tie = (scores == scores[:, :1]).all()
+        # If the puzzles share their target, a perfect solver may well repeat itself.
+        repeats = (scores == scores[0]).all() and np.ptp(puzzles.column("target")) > 0
+        if all_tie or repeats:
+            raise ValueError(
+                f"{self.title} gives constant scores: the same for every "
+                f"{'candidate' if all_tie else 'puzzle'} of {puzzles.name}, so it cannot be audited"
+            )
 
     def _generated(self, dataset: str) -> Puzzles:
         """No seed's training has a test puzzle's number, so these are unseen by any run."""
         seed = self.run.settings["data_seed"] if self.run else 0
         return _test_puzzles(dataset, self.count, seed)
+
+
+def lopsided(targets: NDArray[Any]) -> bool:
+    """Say whether one place holds more of the answers than luck gives it once in 1,000 times."""
+    most = np.bincount(targets, minlength=8).max()
+    return bool(8 * binom.sf(most - 1, len(targets), 1 / 8) < 1e-3)
 
 
 def differences(answer: Panel, other: Panel) -> list[bool]:
