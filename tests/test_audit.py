@@ -158,6 +158,11 @@ def test_a_scorer_that_says_nothing_gets_no_verdict(row, cause, verdict):
         getattr(audit, verdict)()
 
 
+def test_a_vote_that_ties_on_fair_candidates_is_still_audited():
+    assert np.ptp(voter(generate_test("iraven", 4, 0)), axis=1).max() == 0
+    assert "falls" in rpmlib.Audit(voter, 4).flags()[-1]
+
+
 def test_a_scorer_may_rule_candidates_out():
     audit = rpmlib.Audit(lambda puzzles: np.where(rule_checker(puzzles), 0, -np.inf), 2)
     assert audit.calibration_error() == 0

@@ -12,12 +12,13 @@ import os
 import shutil
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager
 from itertools import islice
 from pathlib import Path
 from typing import IO
 
 import numpy as np
-from filelock import AcquireReturnProxy, FileLock
+from filelock import FileLock
 from numpy.typing import NDArray
 from platformdirs import user_cache_path
 
@@ -74,7 +75,7 @@ def load(path: str | os.PathLike[str], quiet: bool = False) -> Puzzles:
     return puzzles
 
 
-def _locked(shelf: Path) -> AcquireReturnProxy:
+def _locked(shelf: Path) -> AbstractContextManager[object]:
     try:
         shelf.mkdir(parents=True, exist_ok=True)
         return FileLock(f"{shelf}.lock").acquire()

@@ -250,19 +250,29 @@ class Audit:
         return puzzles
 
     def _check_varied(self, scores: NDArray[Any], puzzles: Puzzles) -> None:
-        all_tie = (scores == scores[:, :1]).all()
-        # If the puzzles share their target, a perfect solver may well repeat itself.
-        repeats = (scores == scores[0]).all() and np.ptp(puzzles.column("target")) > 0
-        if all_tie or repeats:
-            raise ValueError(
-                f"{self.title} gives constant scores: the same for every "
-                f"{'candidate' if all_tie else 'puzzle'} of {puzzles.name}, so it cannot be audited"
-            )
+        if not (alike := constant(scores, puzzles)):
+            return
+        if puzzles.is_generated:  # a vote ties on I-RAVEN by design, and is no constant for that
+            raven = self._generated("raven")
+            if not constant(self.scores(raven), raven):
+                return
+        raise ValueError(
+            f"{self.title} gives constant scores: the same for every {alike} of {puzzles.name}, "
+            "so it cannot be audited"
+        )
 
     def _generated(self, dataset: str) -> Puzzles:
         """No seed's training has a test puzzle's number, so these are unseen by any run."""
         seed = self.run.settings["data_seed"] if self.run else 0
         return _test_puzzles(dataset, self.count, seed)
+
+
+def constant(scores: NDArray[Any], puzzles: Puzzles) -> str | None:
+    """Say whether scores are the same for every "candidate", for every "puzzle", or neither."""
+    if (scores == scores[:, :1]).all():
+        return "candidate"
+    # If the puzzles share their target, a perfect solver may well repeat itself.
+    return "puzzle" if (scores == scores[0]).all() and np.ptp(puzzles.column("target")) else None
 
 
 def lopsided(targets: NDArray[Any]) -> bool:
