@@ -53,8 +53,8 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _train(file: str | None = None, **values: Any) -> int:
-    from_file = read_yaml(workspace.locate(file)) if file else {}
-    check_names(from_file, PARAMETERS, "parameter")
+    from_file = {} if file is None else read_yaml(workspace.locate(file))
+    check_names(from_file, PARAMETERS, f"parameter in {file},")
     train(**from_file | values)
     return 0
 

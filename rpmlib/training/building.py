@@ -2,6 +2,8 @@
 
 import dataclasses
 import inspect
+import json
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -105,11 +107,27 @@ def checked_options(model: str, options: Mapping[str, Any]) -> dict[str, Any]:
 
 def _own_value(value: Any, parameter: inspect.Parameter | None, name: str) -> Any:
     """Type an option of a user's class as its annotation or default suggests, or as it reads."""
-    plain = {kind.__name__: kind for kind in (bool, int, float, str)}
-    if parameter is not None:
-        annotated = getattr(parameter.annotation, "__name__", parameter.annotation)
-        if annotated in plain:
-            return convert(value, plain[annotated], f"option {name}")
-        if isinstance(parameter.default, bool | str):
-            return convert(value, type(parameter.default), f"option {name}")
-    return as_it_reads(value)
+    read = as_it_reads(value)
+    try:
+        recordable = json.loads(json.dumps(read)) == read
+    except TypeError:
+        recordable = False
+    if not recordable:
+        raise ValueError(
+            f"option {name} is {value!r}, which a run's record cannot hold; "
+            "give numbers, switches, text, lists, or mappings with text for keys"
+        )
+    if parameter is None:
+        return read
+    annotation = parameter.annotation  # text, under `from __future__ import annotations`
+    words = annotation if isinstance(annotation, str) else inspect.formatannotation(annotation)
+    kinds = set(re.findall(r"\w+", words)) - {"typing", "Union"}
+    nothing = kinds & {"None", "NoneType", "Optional"}
+    if read is None and (nothing or parameter.default is None):
+        return None
+    for kind in (bool, int, float, str):
+        if kinds - nothing == {kind.__name__}:
+            return convert(value, kind, f"option {name}")
+    if isinstance(parameter.default, bool | str):
+        return convert(value, type(parameter.default), f"option {name}")
+    return read

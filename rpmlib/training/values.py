@@ -2,8 +2,8 @@
 
 import contextlib
 import dataclasses
-import json
-from collections.abc import Iterable, Mapping
+import reprlib
+from collections.abc import Callable, Iterable, Mapping
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, TypeVar
@@ -13,6 +13,22 @@ from pydantic import TypeAdapter, ValidationError
 
 T = TypeVar("T")
 MAX_YAML_BYTES = 1 << 20
+MAX_LIST_ITEMS = 100_000
+_WORDS = (
+    dict.fromkeys(["true", "yes", "on"], True)
+    | dict.fromkeys(["false", "no", "off"], False)
+    | {".inf": float("inf"), "-.inf": float("-inf")}
+)
+_SHORT = reprlib.Repr()
+_SHORT.maxstring = _SHORT.maxother = 200
+
+
+class _Quoted(str):
+    """Text that stood in quotes in YAML or JSON. It stays text."""
+
+
+class _Untyped(str):
+    """Any other text from the user. It may spell a number, a switch or nothing."""
 
 
 def unset(value: Any) -> bool:
@@ -42,9 +58,8 @@ def convert(value: Any, annotation: Any, what: str) -> Any:
         cause = first["msg"].removeprefix("Value error, ")
         where = " ".join([what, *map(str, first["loc"][:1])])
         if first["loc"] or not isinstance(value, Mapping):
-            raise ValueError(
-                f"{where} is {first['input']!r}: {cause[0].lower()}{cause[1:]}"
-            ) from None
+            shown = _SHORT.repr(first["input"])
+            raise ValueError(f"{where} is {shown}: {cause[0].lower()}{cause[1:]}") from None
         raise ValueError(f"{where}: {cause}") from None
 
 
@@ -59,25 +74,56 @@ def fill(cls: type[T], values: Mapping[str, Any], kind: str) -> T:
 
 
 def as_it_reads(value: Any) -> Any:
-    """Type a value that has no declared type: "3" is a number, and "true" a switch."""
+    """Type a value from `as_mapping` that has no declared type: 3 is a number, and no is false.
+
+    Other text comes back as a plain `str`, which a second call leaves alone.
+    """
+    return _map_text(_read, value)
+
+
+def _read(text: str) -> Any:
+    if isinstance(text, _Untyped):
+        if unset(text):
+            return None
+        if text.lower() in _WORDS:
+            return _WORDS[text.lower()]
+        for number in (int, float):
+            with contextlib.suppress(ValueError):
+                return number(text)
+    return str(text)
+
+
+def _map_text(function: Callable[[str], Any], value: Any) -> Any:
     if isinstance(value, list | tuple):
-        return [as_it_reads(item) for item in value]
-    if isinstance(value, dict):
-        return {key: as_it_reads(item) for key, item in value.items()}
-    if isinstance(value, str):
-        with contextlib.suppress(ValueError):
-            return json.loads(value.lower().replace("none", "null"))
-    return value
+        return [_map_text(function, item) for item in value]
+    if isinstance(value, Mapping):
+        return {key: _map_text(function, item) for key, item in value.items()}
+    return function(value) if isinstance(value, str) else value
 
 
 class _TextLoader(yaml.BaseLoader):
     """Leaves every value as text, for `convert` to type: YAML would read 010 as 8."""
 
+    def construct_scalar(self, node: Any) -> Any:
+        # JSON writes an emoji as two escapes, which YAML does not join.
+        text = node.value.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
+        return _Quoted(text) if node.style or node.tag == "tag:yaml.org,2002:str" else text
+
+    def resolve(self, kind: Any, value: Any, implicit: Any) -> Any:
+        return "?"  # no tag, so that an explicit !!str shows
+
     def construct_mapping(self, node: Any, deep: bool = False) -> Any:
-        mapping = super().construct_mapping(node, deep)
+        own = super().construct_mapping(node, deep)
         keys = [key.value for key, _ in node.value]
-        if len(mapping) < len(keys):
+        if len(own) < len(keys):
             raise yaml.YAMLError(f"{max(keys, key=keys.count)!r} is given twice")
+        merges = any(key == "<<" and not isinstance(key, _Quoted) for key in own)
+        bases = own.pop("<<") if merges else []
+        mapping = {str(key): value for key, value in own.items()}
+        for base in bases if isinstance(bases, list) else [bases]:
+            if not isinstance(base, dict):
+                raise yaml.YAMLError(f"<< merges mappings, not {_SHORT.repr(base)}")
+            mapping = base | mapping
         return mapping
 
 
@@ -94,7 +140,7 @@ def as_mapping(value: Any, what: str) -> dict[str, Any]:
         raise ValueError(
             f"{what} is {str(value)[:80]!r}; expected a mapping such as {{name: value}}"
         )
-    return dict(value)
+    return _map_text(lambda text: text if isinstance(text, _Quoted) else _Untyped(text), value)
 
 
 def as_list(value: Any) -> list[Any]:
@@ -103,10 +149,14 @@ def as_list(value: Any) -> list[Any]:
         return []
     if isinstance(value, str | int):
         return [word.strip() for word in str(value).strip("[]").split(",")]
+    if isinstance(value, range) and value[MAX_LIST_ITEMS:]:
+        raise ValueError(f"{_SHORT.repr(value)} has more than {MAX_LIST_ITEMS:,} items")
     return list(convert(value, list[Any], "a list"))
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
     if path.stat().st_size > MAX_YAML_BYTES:
         raise ValueError(f"{path} is larger than the limit of {MAX_YAML_BYTES:,} bytes")
-    return as_mapping(path.read_bytes(), str(path))
+    if not (content := as_mapping(path.read_bytes(), str(path))):
+        raise ValueError(f"{path} is empty")
+    return content

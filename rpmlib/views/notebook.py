@@ -17,25 +17,49 @@ _OURS, _PAPERMILLS = "# Settings", "# Parameters\n"
 
 
 def parameters(namespace: Mapping[str, Any], known: Sequence[str]) -> dict[str, Any]:
-    """Return what the latest "# Settings" cell set, with papermill's overrides. Pass `globals()`.
+    """Return the variables whose names are `known`, however they were set. Pass `globals()`.
 
-    An unknown name stops the notebook. papermill would only warn, and run with the default.
+    An unknown name in the settings cell, or from papermill, stops the notebook. papermill would
+    only warn, and run with the default. A line deleted from the settings cell no longer counts.
     """
-    cells = namespace["In"]
-    starts = [i for i, cell in enumerate(cells) if cell.startswith(_OURS)]
-    later = cells[starts[-1] if starts else 0 :]
-    sources = [cell for cell in later if cell.startswith((_OURS, _PAPERMILLS))]
-    names = [
-        target.id
-        for statement in ast.parse("\n".join(sources)).body
-        if isinstance(statement, ast.Assign)
-        for target in statement.targets
-        if isinstance(target, ast.Name)
-    ]
-    check_names(names, known, "parameter")
-    if not starts:  # nbval keeps no history
-        names = [name for name in known if name in namespace]
-    return {name: namespace[name] for name in names}
+    cells = namespace.get("In", [])  # nbval keeps no history
+    runs = _runs_of_the_settings_cell(cells, known)
+    latest = runs[-1] if runs else 0
+    checked = [cells[i] for i in runs[-1:]]
+    checked += [cell for cell in cells[latest:] if cell.startswith(_PAPERMILLS)]
+    check_names(sorted(_assigned(*checked) & namespace.keys()), known, "parameter")
+    deleted = _assigned(*(cells[i] for i in runs)) - _assigned(*cells[latest:])
+    return {name: namespace[name] for name in known if name in namespace and name not in deleted}
+
+
+def _runs_of_the_settings_cell(cells: Sequence[str], known: Sequence[str]) -> list[int]:
+    """Find it by its comment, or as a cell of assignments that sets most of what it set before."""
+    runs: list[int] = []
+    before: set[str] = set()
+    for i, cell in enumerate(cells):
+        names = _assigned(cell).intersection(known)
+        only_assigns = all(isinstance(s, ast.Assign | ast.AnnAssign) for s in _parsed(cell).body)
+        alike = only_assigns and 2 * len(names & (before or names)) > len(before)
+        if cell.startswith(_OURS) or (alike and not cell.startswith(_PAPERMILLS)):
+            runs.append(i)
+            before = names
+    return runs
+
+
+def _assigned(*cells: str) -> set[str]:
+    return {
+        node.id
+        for cell in cells
+        for node in ast.walk(_parsed(cell))
+        if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store) and node.id[0] != "_"
+    }
+
+
+def _parsed(cell: str) -> ast.Module:
+    try:
+        return ast.parse(cell)
+    except SyntaxError:  # the history also holds cells that did not run
+        return ast.parse("")
 
 
 def source(*things: Any) -> HTML:
