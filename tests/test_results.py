@@ -12,6 +12,7 @@ from scipy import stats
 import rpmlib
 from rpmlib import views
 from rpmlib.training.sweeps.statistics import estimate
+from rpmlib.views import benchmark
 
 AWKWARD = r"[*] 5% a_b & <i>$x$</i> | \input{y}"
 
@@ -130,6 +131,85 @@ def test_exports_keep_labels_as_text(results, tmp_path, layouts):
     views.plot_results(results).savefig(tmp_path / "t.png")
     with pytest.raises(ValueError, match=r"choose from \.csv"):
         results.export(tmp_path / "t.xlsx")
+
+
+@pytest.mark.parametrize("label", ["=1+1", "+ARR", "-ViT", "@a", " =1"])
+def test_a_label_is_no_formula_in_a_spreadsheet(runs, tmp_path, label):
+    results = rpmlib.Results({label: [runs["a0"]], "a=b": [runs["b0"]]})
+    results.export(tmp_path / "t.csv")
+    table = pd.read_csv(tmp_path / "t.csv")
+    assert (list(table["row"]), table["against"][1]) == ([f"'{label}", "a=b"], f"'{label}")
+    assert table["difference"].dtype == float
+
+
+def edited(run, folder, options=None, **settings):
+    """Return a copy of a run that claims other settings."""
+    shutil.copytree(run.folder, folder)
+    settings["options"] = run.settings["options"] if options is None else options
+    record = run.record | {"settings": run.settings | settings}
+    (folder / "settings.json").write_text(json.dumps(record))
+    return rpmlib.Run(folder)
+
+
+def test_runs_that_differ_get_different_labels(runs, small, tmp_path):
+    a, b = runs["a0"], runs["b0"]
+    wide = edited(a, tmp_path / "wide", a.settings["options"] | {"width": 99})
+    centre = edited(a, tmp_path / "centre", layouts="center_single,distribute_four")
+    assert centre.title == "ViTCN on RAVEN C+2x2 (smoke, answers, seed 0)"
+    expected = [f"{a.title}, lr=0.003", f"{a.title}, lr=0.01", runs["a1"].title]
+    three = (a, b, runs["a1"])
+    assert list(views.comparison(*three).index[:3]) == [f"measured: {t}" for t in expected]
+    assert views.plot_by_minutes(*three).axes[0].get_legend_handles_labels()[1][:3] == expected
+    assert list(views.Inspector(small[:1], [a, b]).runs.options) == expected[:2]
+    assert views.comparison(a, wide).index[1].endswith("seed 0), width=99")
+    assert views.comparison(*runs.values(), wide, edited(a, tmp_path / "copy")).index.is_unique
+
+    rows = {"a": [a], "a, dataset=raven": [b], "longer": [runs["budget"]]}
+    results = rpmlib.Results(rows)
+    assert "a, dataset=raven" in repr(results)
+    assert len({axes.get_title() for axes in benchmark.plot_layouts(results).axes}) == 2
+
+
+@pytest.mark.parametrize(
+    ("model", "options", "dataset", "expected"),
+    [
+        ("len", {}, "raven", [72.9]),
+        ("sran", {}, "raven", [46.2]),
+        ("mrnet", {"contrast": False}, "raven", [84.0]),
+        ("mrnet", {"contrast": True}, "raven", [96.6]),
+        ("copinet", {"contrast": False}, "raven", [18.4]),
+        ("hcv_arr", {"stages": 3, "reasoner": "redrawn"}, "raven_fair", [95.4]),
+        ("hcv_arr", {"stages": 2}, "raven_fair", [87.8]),
+        ("hcv_arr", {"encoder": "vit"}, "raven_fair", [44.9]),
+        ("hcv_arr", {"encoder": "vit"}, "iraven", []),
+        ("hcv_arr", {"contrast": True}, "iraven", []),
+        ("vitcn", {}, "iraven", []),
+        ("vitcn", {"inference": False}, "raven", []),
+        ("mxgnet", {}, "raven", []),
+        ("mine.py:ViTCN", {"contrast": True}, "raven", []),
+    ],
+)
+def test_a_run_stands_only_beside_its_own_published_figure(
+    runs, tmp_path, model, options, dataset, expected
+):
+    run = edited(runs["a0"], tmp_path / "run", options, model=model, dataset=dataset)
+    assert list(views.comparison(run)["all"][1:]) == expected
+    assert (f"full-size {run.model_title} " in views.conditions(run)) == bool(expected)
+    marks = [line for line in views.plot_accuracy(run).axes[0].lines if line.get_marker() == "D"]
+    assert [line.get_ydata()[-1] for line in marks] == expected
+
+
+def test_files_get_no_published_mark_since_their_dataset_is_unknown(runs, tmp_path):
+    run = edited(runs["a0"], tmp_path / "run", dataset="/data/I-RAVEN")
+    assert views.comparison(run).index[1] == "published: ViTCN on RAVEN (ViTCN Table I)"
+    assert "D" not in [line.get_marker() for line in views.plot_accuracy(run).axes[0].lines]
+
+
+def test_a_saved_row_opens_after_its_model_has_lost_an_option(runs, tmp_path):
+    old = [edited(runs[name], tmp_path / name, {"gone": 1}) for name in ("a0", "a1")]
+    rpmlib.Results({"old": old}).save(tmp_path / "index.json")
+    results = rpmlib.Results.open(tmp_path / "index.json")
+    assert results.table()["seed 1"][0] == runs["a1"].metrics["test"]["average"]
 
 
 def test_a_run_is_found_under_an_older_name_and_without_newer_options():

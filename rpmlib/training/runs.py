@@ -19,6 +19,7 @@ from torch import Tensor, nn
 from rpmlib import workspace
 from rpmlib.models.registry import MODELS, ModelCode, model_code
 from rpmlib.puzzles.generator import DATASET_TITLES
+from rpmlib.puzzles.layouts import SHORT_NAMES
 from rpmlib.training.blind import blindfold
 from rpmlib.training.building import checked_options, instantiate, located
 from rpmlib.training.dataset import open_dataset
@@ -102,7 +103,9 @@ class Run:
         s = self.settings
         switches = [name for name in ("fresh", "blind") if s.get(name)]
         how = ", ".join([s["preset"], s["supervision"], *switches, f"seed {s['seed']}"])
-        return f"{self.model_title} on {self.dataset_title} ({how})"
+        some = [SHORT_NAMES.get(name, name) for name in s["layouts"].split(",") if name != "all"]
+        data = " ".join([self.dataset_title, "+".join(some)]).strip()
+        return f"{self.model_title} on {data} ({how})"
 
     @property
     def model_title(self) -> str:

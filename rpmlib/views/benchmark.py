@@ -1,5 +1,6 @@
 """What the benchmark's notebook needs: its results, and four ways to look at them."""
 
+import textwrap
 from collections.abc import Callable
 from typing import Any
 
@@ -66,11 +67,11 @@ def plot_layouts(results: Results) -> Figure | None:
         means = group.set_index("row").filter(regex="^(?!published|conditions)").dropna(axis=1)
         look = {"cmap": MAGNITUDE, "vmin": CHANCE, "vmax": 100, "cbar": False, "linewidths": 0.5}
         sns.heatmap(means, annot=True, fmt=".0f", yticklabels=False, ax=axes, **look)
-        names = map(without_dataset, means.index)
+        names = without_dataset(means.index)
         axes.set_yticks(np.arange(len(means)) + 0.5, names, parse_math=False)
         axes.set(xlabel="test accuracy (%) by layout", ylabel="")
         axes.tick_params("x", rotation=0)
-        _title(axes, results.rows[means.index[0]][0])
+    _titles(grid, results)
     return figure
 
 
@@ -107,14 +108,14 @@ def _chart(
     kinds = {label: _kind(results.rows[label][0]) for own in groups.values() for label in own}
     for axes, labels in zip(grid, groups.values(), strict=False):
         mark_chance(axes)
-        _title(axes, results.rows[labels[0]][0])
         ends = []
-        for label in labels:
+        for label, name in zip(labels, without_dataset(labels), strict=True):
             (xs, ys), colour = points(results.rows[label]), _KINDS[kinds[label]]
             axes.plot(xs, ys, style, color=colour, linewidth=1)
-            ends.append((ys[-1], xs[-1], without_dataset(label), colour))
+            ends.append((ys[-1], xs[-1], name, colour))
         axes.set(**look)
         _name_at_the_right(axes, ends)
+    _titles(grid, results)
     marks = [Line2D([], [], color=c, label=k) for k, c in _KINDS.items() if k in kinds.values()]
     figure.legend(handles=[*marks, grid[0].lines[0]], loc="outside lower center", ncols=4)
     return figure
@@ -128,9 +129,16 @@ def _panels(count: int, height: float) -> tuple[Figure, Any]:
     return figure, grid.flatten()
 
 
-def _title(axes: Axes, run: Run) -> None:
-    words = f"{run.dataset_title} ({run.settings['preset']}, {run.settings['supervision']})"
-    axes.set_title(words, parse_math=False)
+def _titles(grid: Any, results: Results) -> None:
+    """Name each group's panel in short or, where two would read alike, by all its conditions."""
+    firsts = {words: results.rows[labels[0]][0] for words, labels in results.groups().items()}
+    short = [
+        f"{run.dataset_title} ({run.settings['preset']}, {run.settings['supervision']})"
+        for run in firsts.values()
+    ]
+    for axes, title, words in zip(grid, short, firsts, strict=False):
+        shown = title if short.count(title) == 1 else textwrap.fill(words, 50)
+        axes.set_title(shown, parse_math=False)
 
 
 def _kind(run: Run) -> str:

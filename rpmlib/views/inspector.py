@@ -19,6 +19,7 @@ from rpmlib.puzzles.candidates import VARIANT_TITLES
 from rpmlib.puzzles.words import faults, rules_in_words
 from rpmlib.training.evaluation import attention_maps, score
 from rpmlib.training.runs import Run, runs_with_weights
+from rpmlib.training.titles import distinct_titles
 from rpmlib.views.puzzle import show_puzzle
 
 RunLike = Run | str | PathLike[str]
@@ -257,18 +258,19 @@ def _solvers(runs: Any, model: str | None) -> tuple[dict[str, Callable[[], nn.Mo
         runs = [runs]
     loaders: dict[str, Callable[[], nn.Module]] = {}
     unnamed = []
-    for given, source in (
-        runs.items() if isinstance(runs, Mapping) else ((None, run) for run in runs)
-    ):
-        if isinstance(source, nn.Module):
-            name, loader = type(source).__name__, partial(lambda module: module, source)
+    pairs = list(runs.items() if isinstance(runs, Mapping) else ((None, run) for run in runs))
+    sources = [s if isinstance(s, Run | nn.Module) else Run(s) for _, s in pairs]
+    opened = [source for source in sources if isinstance(source, Run)]
+    titles = dict(zip(opened, distinct_titles(opened), strict=True))
+    for (given, _), run in zip(pairs, sources, strict=True):
+        if isinstance(run, nn.Module):
+            name, loader = type(run).__name__, partial(lambda module: module, run)
         else:
-            run = source if isinstance(source, Run) else Run(source)
             named = run.is_own and model is not None and model.endswith(f":{run.model_title}")
             if run.is_own and not named:
                 unnamed.append(run.settings["model"])
                 continue
-            name, loader = run.title, partial(run.load_model, model if named else None)
+            name, loader = titles[run], partial(run.load_model, model if named else None)
         name = given or name
         loaders[f"{name} #{len(loaders) + 1}" if name in (*loaders, "nobody") else name] = cache(
             loader

@@ -14,8 +14,9 @@ from rpmlib.puzzles.layouts import LAYOUTS
 from rpmlib.training.evaluation import score
 from rpmlib.training.hardware import device_name, uses_bf16
 from rpmlib.training.job import Job
-from rpmlib.training.published import published
+from rpmlib.training.published import design, names_for_design, published_by_name
 from rpmlib.training.runs import Run
+from rpmlib.training.titles import distinct_titles
 from rpmlib.views.puzzle import show_puzzles
 from rpmlib.views.style import BLUE, DARK, GREEN, ORANGE, RED, error_bars, mark_chance, new_figure
 
@@ -93,9 +94,9 @@ def plot_learning(run: Run) -> Figure:
 def plot_by_minutes(*runs: Run) -> Figure:
     """Draw validation accuracy against training time. Only runs on like hardware compare."""
     figure, axes = new_figure(10, 3.8)
-    for run in runs:
+    for run, title in zip(runs, distinct_titles(runs), strict=True):
         val = run.log.dropna(subset="val_accuracy")
-        axes.plot(val["seconds"] / 60, val["val_accuracy"], "o-", ms=4, label=run.title)
+        axes.plot(val["seconds"] / 60, val["val_accuracy"], "o-", ms=4, label=title)
     mark_chance(axes)
     axes.set(xlabel="minutes of training", ylabel="validation accuracy (%)", xlim=(0, None))
     for text in axes.legend(loc="lower right", bbox_to_anchor=(1, 0.13)).get_texts():
@@ -104,38 +105,38 @@ def plot_by_minutes(*runs: Run) -> Figure:
 
 
 def papers_rows(run: Run) -> pd.DataFrame:
-    """Return the published row for this model and dataset or, where none matches, all its rows.
+    """Return the published row for this design and dataset, if there is one.
 
-    A model without published figures is shown beside HCV-ARR. Files do not say which dataset
-    they are.
+    Files do not say which dataset they are, so they get a row for each.
     """
-    options, table = run.settings["options"], published()
-    variants = ["contrast", "", "no contrast"][:: 1 if options.get("contrast") else -1]
-    wanted = variants[:2] if "contrast" in options else variants  # the nearest first
-    own = table[table["model"] == _paper_of(run)]
-    rows = pd.concat([own[own["setting"] == setting] for setting in wanted])
-    rows = rows.drop_duplicates("dataset").sort_index()
-    same = rows[rows["dataset"] == DATASET_TITLES.get(run.settings["dataset"])]
-    rows = same if len(same) else rows
-    labels = "published: " + rows["model"] + " on " + rows["dataset"] + " (" + rows["source"] + ")"
-    return rows.set_index(labels.rename(None))[_COLUMNS]
-
-
-def _paper_of(run: Run) -> str:
-    has_figures = not run.is_own and run.model_title in published()["model"].to_numpy()
-    return run.model_title if has_figures else "HCV-ARR"
+    s, table = run.settings, published_by_name()
+    rows = table.loc[names_for_design(design(s["model"], s["options"]))].drop_duplicates("dataset")
+    if s["dataset"] in DATASET_TITLES:
+        rows = rows[rows["dataset"] == run.dataset_title]
+    labels = [
+        f"published: {row.Index} on {row.dataset} ({row.source})" for row in rows.itertuples()
+    ]
+    return rows[_COLUMNS].set_axis(labels)
 
 
 def comparison(*runs: Run) -> pd.DataFrame:
     """Return the runs' test accuracy by layout, and the papers' rows beneath."""
-    ours = pd.DataFrame([run.accuracy["accuracy"].rename(f"measured: {run.title}") for run in runs])
-    table = pd.concat([ours.round(1), pd.concat(map(papers_rows, runs)).drop_duplicates()])
+    labels = [f"measured: {title}" for title in distinct_titles(runs)]
+    ours = pd.DataFrame([run.accuracy["accuracy"] for run in runs], index=labels)
+    theirs = pd.concat(map(papers_rows, runs))
+    table = pd.concat([ours.round(1), theirs[~theirs.index.duplicated()]])
     return table[list(dict.fromkeys([*_COLUMNS, *table.columns]))]
 
 
 def conditions(run: Run) -> str:
-    """Say in one sentence how this run's conditions differ from the paper's."""
-    metrics, paper = run.metrics, _paper_of(run)
+    """Say how this run's conditions differ from the paper's."""
+    metrics, paper = run.metrics, run.model_title
+    opening = (
+        "No figure is published for this design on this dataset. This run"
+        if papers_rows(run).empty
+        else f"The paper trained a full-size {paper} {_PROTOCOLS.get(paper, _USUAL_PROTOCOL)}, "
+        "whereas this run"
+    )
     where = " and ".join(dict.fromkeys(e["hardware"] for e in metrics["environments"]))
     layouts = (
         ""
@@ -145,8 +146,7 @@ def conditions(run: Run) -> str:
     blind = " and blind to the context" * run.settings.get("blind", False)
     count, seen = metrics["train_puzzles"], metrics["puzzles_seen"]
     return (
-        f"The paper trained a full-size {paper} {_PROTOCOLS.get(paper, _USUAL_PROTOCOL)}, "
-        f"whereas this run trained {metrics['parameters'] / 1e6:.2g} million parameters "
+        f"{opening} trained {metrics['parameters'] / 1e6:.2g} million parameters "
         f"{_SUPERVISION[metrics['supervision']]}{blind}, "
         f"for {seen / count:.1f} epochs of {count:,} "
         f"{run.dataset_title} puzzles{layouts}, "
@@ -177,7 +177,7 @@ def plot_accuracy(run: Run) -> Figure:
             color="white" if value > 8 else DARK,
             weight="bold",
         )
-    if len(theirs) == 1:
+    if len(theirs) and run.settings["dataset"] in DATASET_TITLES:
         row = theirs.iloc[0].reindex(table.index)
         if len(table) < len(_COLUMNS):
             row["all"] = np.nan  # the paper's is over all seven

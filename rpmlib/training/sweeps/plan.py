@@ -3,18 +3,22 @@
 import dataclasses
 import errno
 import math
+import reprlib
+from collections import Counter
 from collections.abc import Mapping
 from itertools import product
 from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
-from pydantic import Field, PositiveInt
+from pydantic import Field
 from pydantic.dataclasses import dataclass
 
 from rpmlib import workspace
 from rpmlib.models.blocks import CHECKED
-from rpmlib.training.published import name_for_dataset
+from rpmlib.models.registry import MODELS
+from rpmlib.training.building import checked_options
+from rpmlib.training.published import design, name_for_dataset, names_for_design
 from rpmlib.training.settings import (
     SETTING_NAMES,
     Seed,
@@ -33,6 +37,7 @@ _PRESET_KEYS = ("budget", "search", *RUN_KEYS)
 SWEEP_KEYS = ("title", "seeds", "rows", "only", "grid", "presets", *_PRESET_KEYS)
 _ROW_KEYS = ("published", *RUN_KEYS)
 _LENGTHS = {"steps", "epochs", "patience"}
+_Steps = Annotated[int, Field(gt=0, le=10**9)]
 
 
 @dataclass(frozen=True, config=CHECKED)
@@ -40,7 +45,7 @@ class Budget:
     """Declares that rows of different lengths belong in one ranking."""
 
     means: str
-    steps: dict[str, PositiveInt] = dataclasses.field(default_factory=dict)  # of equal time
+    steps: dict[str, _Steps] = dataclasses.field(default_factory=dict)  # of equal time
 
 
 class Row(NamedTuple):
@@ -74,8 +79,7 @@ def sweep_file(sweep: str | PathLike[str]) -> Path:
 def read_plan(file: Path, changes: Mapping[str, Any]) -> Plan:
     """A setting comes from the row or grid, else `changes`, else `presets`, else the top level."""
     check_names(changes, SWEEP_KEYS, "parameter")
-    if not (content := read_yaml(file)):
-        raise ValueError(f"{file} is empty")
+    content = read_yaml(file)
     try:
         check_names(content, SWEEP_KEYS, "key")
         return _plan(content, {k: v for k, v in changes.items() if v is not None}, file.stem)
@@ -122,10 +126,24 @@ def _plan(content: dict[str, Any], changes: dict[str, Any], name: str) -> Plan:
         elif means and timed:
             yardstick = next(iter(timed.values()))
         dataset = str(parameters.get("dataset", Settings.dataset))
-        paper = name_for_dataset(as_list(own.get("published")), dataset)
+        if paper := name_for_dataset(as_list(own.get("published")), dataset):
+            written = (
+                shared if label in new_rows else _layered(content, filed_presets.get(preset, {}))
+            )
+            if (actual := _design(parameters)) != _design(_layered(written, own)):
+                paper = name_for_dataset(names_for_design(actual), dataset)
         searched = None if "lr" in fixed else search
         rows.append(Row(words or name, parameters, paper, searched, means, yardstick))
+    label, count = Counter(row.label for row in rows).most_common(1)[0]
+    if count > 1:
+        raise ValueError(f"{count} rows would be named {label!r}; give each row and value once")
     return Plan(str(asked.get("title") or name), preset, wanted != "auto", seeds, rows)
+
+
+def _design(parameters: Mapping[str, Any]) -> str:
+    """A row's `published` holds only until a flag or the grid changes this."""
+    model = str(parameters.get("model", Settings.model))
+    return design(model, checked_options(model, parameters["options"]) if model in MODELS else {})
 
 
 def _layered(*layers: Mapping[str, Any]) -> dict[str, Any]:
@@ -175,8 +193,13 @@ def _sections(value: Any, what: str, keys: tuple[str, ...]) -> dict[str, dict[st
 
 
 def _seeds(value: Any) -> list[int]:
-    listed = as_list(value)
+    try:
+        listed = as_list(value)
+    except ValueError as error:
+        raise ValueError(f"seeds: {error}") from None
     seeds: list[int] = convert(listed, Annotated[list[Seed], Field(min_length=1)], "seeds, item")
     if len(set(seeds)) < len(seeds):
-        raise ValueError(f"seeds {seeds} repeat; a repeated run says nothing about their spread")
+        raise ValueError(
+            f"seeds {reprlib.repr(seeds)} repeat; a repeated run says nothing about their spread"
+        )
     return seeds

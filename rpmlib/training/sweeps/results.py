@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable, Mapping
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from filelock import FileLock
 from numpy.typing import NDArray
 
 from rpmlib import workspace
@@ -62,13 +64,44 @@ class Results:
         """Write a JSON index, with copies of the runs beside it, without their weights."""
         path = workspace.locate(file)
         path.parent.mkdir(parents=True, exist_ok=True)
-        index: dict[str, Any] = {"title": self.title, "published": self.published}
-        for key, part in {"rows": self.rows, "trials": self.trials}.items():
-            index[key] = {
-                label: [copy_results(r, default_folder(r.record, path.parent)).name for r in runs]
-                for label, runs in part.items()
-            }
+        index = {"title": self.title, "published": self.published, **self._copy_runs(path.parent)}
         write_json(path, index | {"budgets": self.budgets})
+
+    def add_to(self, file: str | PathLike[str]) -> None:
+        """Like `save`, but keep the index's other rows, and a row's other seeds."""
+        path = workspace.locate(file)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(path.parent / ".lock"):  # sweeps of different rows may end together
+            if not path.exists():
+                return self.save(path)
+            self._copy_runs(path.parent)  # first, since the index may name one that was deleted
+            saved = Results.open(path)
+            both = saved | self._with_seeds_of(saved)
+            both.title = self.title
+            order = self.rows if self.rows.keys() >= saved.rows.keys() else saved.rows | self.rows
+            both.rows = {label: both.rows[label] for label in order}  # the first is the base
+            both.save(path)
+
+    def _with_seeds_of(self, saved: "Results") -> "Results":
+        """Return the rows that have runs or are new, each with the saved seeds of the same run."""
+        rows = {}
+        for label, runs in self.rows.items():
+            if runs or not saved.rows.get(label):
+                same = [r for r in saved.rows.get(label, []) if not _apart(r, runs[0])]
+                rows[label] = list({r.settings["seed"]: r for r in same + runs}.values())
+        published, budgets, trials = (
+            {label: value for label, value in part.items() if label in rows}
+            for part in (self.published, self.budgets, self.trials)
+        )
+        return Results(rows, self.title, published, budgets, trials)
+
+    def _copy_runs(self, folder: Path) -> dict[str, dict[str, list[str]]]:
+        return {
+            key: {
+                label: [_kept_in(folder, run).name for run in runs] for label, runs in part.items()
+            }
+            for key, part in {"rows": self.rows, "trials": self.trials}.items()
+        }
 
     def __or__(self, other: "Results") -> "Results":
         """Join two sets of rows. Where both have a label, the second's row stands."""
@@ -227,9 +260,23 @@ def _check_row(label: str, runs: list[Run]) -> None:
     for run in runs:
         if not run.finished:
             raise ValueError(f"{run.folder} has not finished, so it has not been tested")
-        a, b = identity(run.record), identity(runs[0].record)
-        if apart := [name for name in a if a[name] != b[name] and name != "seed"]:
+        if apart := _apart(run, runs[0]):
             raise ValueError(f"the runs of the row {label!r} differ in {' and '.join(apart)}")
+
+
+def _apart(first: Run, second: Run) -> list[str]:
+    """Return what two runs differ in, besides their seeds."""
+    a, b = (run.record | {"settings": run.settings | {"seed": 0}} for run in (first, second))
+    if a == b:  # so a saved row opens even if today's model has other options
+        return []
+    a, b = identity(a), identity(b)
+    return [name for name in a if a[name] != b[name]]
+
+
+def _kept_in(folder: Path, run: Run) -> Path:
+    if run.folder.parent == folder:
+        return run.folder
+    return copy_results(run, default_folder(run.record, folder))
 
 
 def _allowed(run: Run, figures: int = 2) -> int:

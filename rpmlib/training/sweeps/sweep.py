@@ -15,6 +15,7 @@ from rpmlib.training.sweeps.plan import Row, read_plan, sweep_file
 from rpmlib.training.sweeps.results import Results
 from rpmlib.training.sweeps.rounds import Rounds
 from rpmlib.training.sweeps.timing import matching_steps
+from rpmlib.training.values import unset
 
 
 class Sweep:
@@ -77,7 +78,7 @@ class Sweep:
         if results.unfinished:
             print(f"{len(results.unfinished)} runs are left. The same command continues them.")
         if rounds.saved is not None:
-            results.save(rounds.saved / f"{self.name}.json")
+            results.add_to(rounds.saved / f"{self.name}.json")
         return results
 
     def _maker(self, device: str | None) -> Callable[..., Job]:
@@ -85,7 +86,9 @@ class Sweep:
         opener: Callable[..., Puzzles] = cache(open_dataset)
 
         def make(row: Row, **changes: Any) -> Job:
-            given = ({"device": device} if device else {}) | row.parameters
+            given = dict(row.parameters)
+            if device and (unset(given.get("device")) or given["device"] == "auto"):
+                given["device"] = device
             try:
                 if row.yardstick:
                     given = overlaid(given, {"steps": matching_steps(given, row.yardstick)})

@@ -2,7 +2,7 @@
 
 import html
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 import pandas as pd
@@ -30,9 +30,11 @@ _FORMS = {
 }
 
 
-def without_dataset(label: str) -> str:
-    """Shorten a grid's label, for use under a heading that names the dataset."""
-    return re.sub(rf", dataset=({'|'.join(DATASET_TITLES)})(?=,|$)", "", label)
+def without_dataset(labels: Iterable[str]) -> list[str]:
+    """Shorten a grid's labels under a heading that names the dataset, if they stay distinct."""
+    full = list(labels)
+    short = [re.sub(rf", dataset=({'|'.join(DATASET_TITLES)})(?=,|$)", "", label) for label in full]
+    return short if len(set(short)) == len(short) else full
 
 
 def as_text(table: pd.DataFrame, title: str) -> str:
@@ -51,7 +53,9 @@ def as_html(table: pd.DataFrame, title: str) -> str:
 
 def as_csv(table: pd.DataFrame, _title: str) -> str:
     rounded = table.round({name: 3 for name in table if name != "lr"})
-    return str(rounded.to_csv(index=False, lineterminator="\n"))
+    # A spreadsheet would take such text for a formula. The apostrophe is its mark for text.
+    guarded = rounded.replace(r"^(?=\s*[=+\-@])", "'", regex=True)
+    return str(guarded.to_csv(index=False, lineterminator="\n"))
 
 
 def as_markdown(table: pd.DataFrame, title: str) -> str:
@@ -117,7 +121,7 @@ def _parts(table: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
         part = numbers.drop(columns=["conditions", "against"], errors="ignore")
         if len(seeds := part.filter(regex=r"^seed \d+$").columns) == 1:  # it equals the mean
             part = part.drop(columns=seeds).rename(columns={"mean": seeds[0]})
-        part["row"] = part["row"].map(without_dataset)
+        part["row"] = without_dataset(part["row"])
         for name in part.select_dtypes("number"):
             form = _FORMS.get(name.split()[0], "{:.1f}")
             part[name] = part[name].map(form.format, na_action="ignore")
