@@ -1,5 +1,6 @@
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -28,6 +29,15 @@ def python(*arguments, executable=sys.executable, check=True, **more):
     if check:
         assert done.returncode == 0, done.stdout + done.stderr
     return done
+
+
+def wait_until(condition):
+    """Wait for another process. The limit only keeps a broken test from hanging."""
+    for _ in range(5600):
+        if condition():
+            return
+        time.sleep(0.05)
+    raise TimeoutError
 
 
 def weights(run):

@@ -9,7 +9,6 @@ from helpers import ROOT
 
 import rpmlib
 from benchmarks import probes
-from rpmlib import views
 from rpmlib.models.registry import MODELS
 from rpmlib.training.job import resolve
 from rpmlib.training.sweeps import rounds, timing
@@ -51,7 +50,7 @@ def in_process(monkeypatch):
     monkeypatch.setattr(rounds, "run_here", run_here)
 
 
-def test_the_rate_comes_from_validation_and_a_diverged_trial_only_loses(file, tmp_path):
+def test_the_rate_comes_from_validation_and_a_diverged_trial_only_loses(file, in_process, tmp_path):
     results = rpmlib.Sweep(file, only="quick", seeds=5).run(save=tmp_path / "kept")
     assert (results.failures, results.unfinished) == ({}, [])
     trials, (run,) = results.trials["quick"], results.rows["quick"]
@@ -173,22 +172,32 @@ def test_published_figures_follow_the_dataset():
     assert table[["ViTCN, dataset=iraven", "MXGNet, dataset=raven"]].isna().all()
 
 
-@pytest.mark.parametrize(
-    ("model", "options", "expected"),
-    [
-        ("len", {}, ("LEN", 72.9)),
-        ("sran", {}, ("SRAN", 46.2)),
-        ("mrnet", {}, ("MRNet", 84.0)),
-        ("mrnet", {"contrast": True}, ("MRNet", 96.6)),
-        ("copinet", {"contrast": False}, ("CoPINet", 18.4)),
-        ("mxgnet", {}, ("HCV-ARR", 87.3)),
-    ],
-)
-def test_a_run_stands_beside_its_own_published_row(model, options, expected):
-    run = rpmlib.train(model=model, options=options, dataset="raven", layouts="C", steps=1)
-    ((label, figure),) = views.comparison(run)["all"][1:].items()
-    assert (label.split()[1], figure) == expected
-    assert f"full-size {expected[0]} " in views.conditions(run)
+def test_a_trial_that_diverged_is_known_by_its_state_and_not_repeated(
+    file, in_process, monkeypatch
+):
+    first = rpmlib.Sweep(file, only="quick").run()
+    monkeypatch.setattr(rpmlib, "train", None)
+    again = rpmlib.Sweep(file, only="quick").run()
+    assert (again.failures, again.unfinished) == ({}, [])
+    assert again.rows["quick"][0].folder == first.rows["quick"][0].folder
+
+
+def test_saving_some_rows_or_seeds_keeps_the_others(file, in_process, tmp_path):
+    def saved(minutes=None, **changes):
+        sweep = rpmlib.Sweep(file, **{"lr": 1e-3, "layouts": "C"} | changes)
+        sweep.run(save=tmp_path / "kept", minutes=minutes)
+        kept = rpmlib.Results.open(tmp_path / "kept" / "timed-smoke.json")
+        assert kept.budgets.keys() == kept.rows.keys()
+        rows = kept.rows.items()
+        return [(k, [(r.settings["seed"], r.settings["lr"]) for r in runs]) for k, runs in rows]
+
+    slow = ("slow", [(0, 1e-3)])
+    assert saved(only="slow") == [slow]
+    assert saved() == [("quick", [(0, 1e-3)]), slow]
+    both = [("quick", [(0, 1e-3), (1, 1e-3)]), slow]
+    assert saved(only="quick", seeds=1) == both
+    assert saved(only="quick", lr=0.01, minutes=1e-9) == both
+    assert saved(only="quick", lr=0.01) == [("quick", [(0, 0.01)]), slow]
 
 
 def test_an_own_model_joins_the_reference_results(tmp_path, monkeypatch, in_process):

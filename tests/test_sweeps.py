@@ -2,15 +2,17 @@
 
 import os
 import shutil
+import subprocess
+import sys
 
 import pytest
 import torch
-from helpers import ROOT, weights
+from helpers import ROOT, wait_until, weights
 
 import rpmlib
 from rpmlib.__main__ import main
 from rpmlib.training.sweeps import workers
-from rpmlib.training.sweeps.workers import Task
+from rpmlib.training.sweeps.task import Task
 
 SHIPPED = {path.stem for path in (ROOT / "params" / "sweeps").glob("*.yaml")}
 DIES = """
@@ -69,6 +71,10 @@ def test_rows_cross_the_grid_and_settings_come_in_order(write):
         ("# nothing", "is empty"),
         ("seeds: [1, 1]", "repeat"),
         ("seeds: []", "at least 1"),
+        (f"seeds: [{10**30}]", "seeds.*less than"),
+        (f"budget: {{means: x, steps: {{a: {10**30}}}}}", "steps.*less than"),
+        ("grid: {lr: [1, 1]}", "2 rows would be named 'lr=1'"),
+        ("rows: {a: {<<: b}}", "<< merges mappings"),
         ("grid: {lr: 1e-3}", "expected a list"),
         ("grid: {width: [1]}", "options.NAME"),
         ("grid: {lr: [1]}\nrows: {a: {lr: 2}}", "both the grid and the row 'a' set lr"),
@@ -112,7 +118,7 @@ def test_a_sweep_skips_continues_and_survives_failures(write, tmp_path, capsys, 
     assert "1 of 4 runs have finished" in out
     assert "killed, seed 0 failed" in errors
     assert "exit status -9" in errors
-    assert "diverges, seed 0 failed. error: non-finite" in errors
+    assert "diverges, seed 0 failed. It diverged: non-finite" in errors
     assert (finished.folder / "metrics.json").stat().st_mtime_ns == written
     straight = rpmlib.train(model="vitcn", layouts="C,2x2", run_dir=tmp_path / "straight")
     assert weights(paused) == weights(straight)
@@ -143,26 +149,59 @@ def test_minutes_pause_a_sweep_and_submitit_continues_it(write, tmp_path, capsys
     assert weights(run) == weights(rpmlib.train(model="vitcn", lr=1e-3, run_dir=tmp_path / "here"))
 
 
-def test_slurm_gets_one_array_of_gpu_runs_from_a_machine_without_one(write, tmp_path, monkeypatch):
-    (tmp_path / "bin").mkdir()
-    for name in ("sbatch", "srun"):
-        (tmp_path / "bin" / name).write_text(f'#!/bin/sh\ncp "$1" "{tmp_path}/script"\necho job 7')
-        (tmp_path / "bin" / name).chmod(0o755)
-    monkeypatch.setenv("PATH", f"{tmp_path / 'bin'}{os.pathsep}{os.environ['PATH']}")
-    monkeypatch.setattr("submitit.helpers.as_completed", lambda *_, **__: [])
-    slurm = {"gpus_per_node": 1, "slurm_partition": "short"}
-    with pytest.raises(ValueError, match="name a preset"):
-        rpmlib.Sweep("table2").run(slurm=slurm)
-    sweep = rpmlib.Sweep("table2", preset="smoke")
-    with pytest.raises(ValueError, match="gpus_per_nod"):
-        sweep.run(slurm={"gpus_per_nod": 1})
-    assert len(sweep.run(workers=4, slurm=slurm).unfinished) == 9
-    script = (tmp_path / "script").read_text()
-    assert all(f"--{x}" in script for x in ("array=0-8%4", "gpus-per-node=1", "partition=short"))
-    job = sweep.jobs("cuda")["1 stage"][0]
-    assert (job.settings.device, "--device=cuda" in job.arguments()) == ("cuda", True)
-    task = Task.of(job, "preempted")
-    assert task.checkpoint(None).function == task
+@pytest.mark.parametrize(
+    ("changes", "how", "message"),
+    [
+        ({"seeds": range(10**30)}, {}, "seeds: range.* has more than 100,000 items"),
+        ({"seeds": range(2000)}, {}, "2,000 runs are more than the limit"),
+        (
+            {"seeds": range(9)},
+            {"workers": 10**30},
+            "workers is 1,000,.* but 2 cores can serve at most 8",
+        ),
+    ],
+)
+def test_absurd_values_start_nothing(write, tmp_path, monkeypatch, changes, how, message):
+    monkeypatch.setattr(workers.joblib, "cpu_count", lambda: 2)
+    with pytest.raises(ValueError, match=message):
+        rpmlib.Sweep(write("model: cnn\nlayouts: C"), **changes).run(**how)
+    assert not (tmp_path / "runs").exists()
+
+
+@pytest.mark.parametrize(
+    ("sweep", "changes", "expected"),
+    [
+        ("table2", {}, ["HCV-ARR", "HCV-ARR (2 stages)", "HCV-ARR (1 stage)"]),
+        ("table2", {"options": "{contrast: no, blocks: 1}", "only": "3 stages"}, ["HCV-ARR"]),
+        ("table2", {"options": "{encoder: conv}"}, ["Conv+ARR (ablation)", None, None]),
+        ("table2", {"model": "mrnet", "only": "3 stages"}, ["MRNet"]),
+        ("table2", {"model": "mine.py:Net", "only": "3 stages"}, [None]),
+        (
+            "benchmark",
+            {"dataset": "raven", "only": "MRNet", "grid": {"options.contrast": ["no", "yes"]}},
+            ["MRNet (no contrast)", "MRNet (contrast)"],
+        ),
+    ],
+)
+def test_a_changed_row_does_not_keep_the_figure_of_another_design(sweep, changes, expected):
+    assert [row.published for row in rpmlib.Sweep(sweep, **changes).plan.rows] == expected
+
+
+def test_sigterm_lets_the_workers_save_and_leaves_none_running(write, tmp_path):
+    """The run has two devices, so the signal must also get through torchrun."""
+    model = DIES.replace("os.kill(os.getpid(), 9)", f"open(f'{tmp_path}/{{os.getpid()}}.pid', 'w')")
+    (tmp_path / "mine.py").write_text(model)
+    file = write(f"{{model: '{tmp_path}/mine.py:Dies', steps: 1000000, devices: 2, seeds: [0, 1]}}")
+    command = [sys.executable, "-m", "rpmlib", "sweep", file, "--workers=1", "--minutes=4"]
+    with subprocess.Popen(command, cwd=ROOT) as sweep:
+        wait_until(lambda: len(list(tmp_path.glob("*.pid"))) == 2 or sweep.poll() is not None)
+        sweep.terminate()
+    assert sweep.returncode == 143
+    for marker in tmp_path.glob("*.pid"):
+        with pytest.raises(ProcessLookupError):
+            os.getpgid(int(marker.stem))
+    (run,) = map(rpmlib.Run, tmp_path.glob("runs/Dies*"))
+    assert (run.state, run.metrics["steps"] > 0) == ("paused", True)
 
 
 @pytest.mark.parametrize(

@@ -3,12 +3,15 @@
 import os
 import subprocess
 import sys
+import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 import torch
 import torch.distributed as dist
 from torch import Tensor
+
+from rpmlib.training.signals import deferred_termination
 
 
 def launched_size() -> int | None:
@@ -66,12 +69,16 @@ def launch(size: int, arguments: Sequence[str]) -> None:
         f"--nproc-per-node={size}",
     ]
     threads = str(max(1, torch.get_num_threads() // size))
-    with subprocess.Popen(
-        [sys.executable, *torchrun, "-m", "--", "rpmlib", *arguments],
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        env=os.environ | {"PYTHONUNBUFFERED": "1", "OMP_NUM_THREADS": threads},
-    ) as process:
+    with (
+        deferred_termination() as stop,
+        subprocess.Popen(
+            [sys.executable, *torchrun, "-m", "--", "rpmlib", *arguments],
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            env=os.environ | {"PYTHONUNBUFFERED": "1", "OMP_NUM_THREADS": threads},
+        ) as process,
+    ):
+        threading.Thread(target=_pass_on, args=(stop, process), daemon=True).start()
         try:
             assert process.stdout is not None
             while output := os.read(process.stdout.fileno(), 1 << 16):
@@ -83,3 +90,10 @@ def launch(size: int, arguments: Sequence[str]) -> None:
         raise ChildProcessError(
             f"training on {size} devices failed; its output above gives the cause"
         )
+
+
+def _pass_on(stop: threading.Event, process: "subprocess.Popen[bytes]") -> None:
+    """Hand SIGTERM to torchrun, which hands it to the run's processes and lets them save."""
+    while process.poll() is None:
+        if stop.wait(0.1):
+            return process.terminate()

@@ -10,8 +10,10 @@ from pydantic import PositiveFloat, PositiveInt
 from rpmlib import workspace
 from rpmlib.training.job import Job
 from rpmlib.training.runs import Run, has_finished
+from rpmlib.training.sweeps.cluster import asks_for_gpus, cluster_options, run_on_cluster
 from rpmlib.training.sweeps.search import best_rate
-from rpmlib.training.sweeps.workers import Task, cluster_options, run_here, run_on_cluster
+from rpmlib.training.sweeps.task import Task
+from rpmlib.training.sweeps.workers import has_diverged, report, run_here
 from rpmlib.training.values import convert
 from rpmlib.training.writer import default_folder
 
@@ -22,7 +24,7 @@ class Rounds:
         self.minutes = convert(minutes, PositiveFloat | None, "parameter minutes")
         self.cluster, self.device = cluster_options(slurm), None
         if self.cluster:
-            self.device = "cuda" if self.cluster.get("gpus_per_node") else "cpu"
+            self.device = "cuda" if asks_for_gpus(self.cluster) else "cpu"
         self.saved = None if save is None else workspace.locate(save)
         self.tasks: dict[Path, Task] = {}
         self.failures: dict[str, str] = {}
@@ -39,7 +41,12 @@ class Rounds:
         self.tasks |= tasks
         if total := len({folder for own in folders.values() for folder in own}):
             print(f"{title}: {total - len(tasks)} of {total} runs have finished.", flush=True)
-        started, left = time.monotonic(), list(tasks.values())
+        started, left = time.monotonic(), []
+        for task in tasks.values():
+            if has_diverged(task.folder):  # it would only do so again
+                self.failures |= report(task, None)
+            else:
+                left.append(task)
         if self.cluster:
             self.failures |= run_on_cluster(left, self.cluster, self.workers, self.minutes)
         elif self.minutes is None:
@@ -53,17 +60,17 @@ class Rounds:
         """Return None while a trial might still win. One that diverged has lost, not failed."""
         done = [Run(folder) for folder in trials if has_finished(folder)]
         left = [self.tasks[f] for f in trials if f in self.tasks and not has_finished(f)]
-        if not done or any("non-finite" not in self.failures.get(task.name, "") for task in left):
+        if not done or not all(has_diverged(task.folder) for task in left):
             return None
         for task in left:
-            del self.tasks[task.folder], self.failures[task.name]
+            self.failures.pop(task.name, None)
         return best_rate(done)
 
     def unfinished(self) -> list[str]:
         return [
             task.name
             for folder, task in self.tasks.items()
-            if not has_finished(folder) and task.name not in self.failures
+            if not (has_finished(folder) or has_diverged(folder) or task.name in self.failures)
         ]
 
     def _folder(self, job: Job) -> Path:

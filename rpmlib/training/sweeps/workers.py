@@ -1,109 +1,76 @@
-"""Run a sweep's unfinished runs, each in a process of its own: here, or on a Slurm cluster."""
+"""Do a sweep's unfinished runs on this machine, each in a process, and say how a run ended."""
 
 import os
 import subprocess
-import sys
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import joblib
 import torch
 
-from rpmlib import workspace
-from rpmlib.training.job import Job
-from rpmlib.training.runs import Run, has_finished
+from rpmlib.training.runs import METRICS, Run, has_finished
+from rpmlib.training.signals import deferred_termination
 from rpmlib.training.sweeps.search import best_validation
-from rpmlib.training.values import as_it_reads, as_mapping
+from rpmlib.training.sweeps.task import STOPPED, Task, deadline_after
 
 MOST_CPU_WORKERS = 8  # by default: each takes a gigabyte or more
-_CLUSTER_DEFAULTS = {"cluster": "slurm", "timeout_min": 240, "cpus_per_task": 4, "name": "rpmlib"}
+MOST_WORKERS_A_CORE = 4
 
 
-@dataclass(frozen=True)
-class Task:
-    """One run, as a command."""
+def has_diverged(folder: Path) -> bool:
+    return (folder / METRICS).exists() and Run(folder).state == "diverged"
 
-    name: str
-    arguments: list[str]
-    folder: Path
-    gpus: int
-    is_trial: bool = False
 
-    @classmethod
-    def of(cls, job: Job, name: str, is_trial: bool = False) -> "Task":
-        gpus = job.settings.devices if job.settings.device == "cuda" else 0
-        return cls(name, job.arguments(), job.folder, gpus, is_trial)
+def trouble_in(status: int) -> str | None:
+    return None if status in (0, *STOPPED) else f"exit status {status}"
 
-    @property
-    def log(self) -> Path:
-        return self.folder.parent / "logs" / f"{self.folder.name}.log"
 
-    def start(self, minutes: float | None, **environment: str) -> "subprocess.Popen[bytes]":
-        self.log.parent.mkdir(parents=True, exist_ok=True)
-        limit = [] if minutes is None else [f"--minutes={minutes}"]
-        with self.log.open("ab") as log:
-            return subprocess.Popen(
-                [sys.executable, "-m", "rpmlib", *self.arguments, *limit],
-                stdout=log,
-                stderr=log,
-                env=os.environ | environment,
-            )
-
-    def __call__(self, minutes: float | None) -> None:
-        """Do the run on a cluster's node."""
-        if self.start(minutes).wait():
-            raise ChildProcessError(f"the cause is in {self.log}")
-
-    def checkpoint(self, minutes: float | None) -> Any:
-        """submitit calls this when a job is preempted or times out, to queue it again."""
-        from submitit.helpers import DelayedSubmission
-
-        return DelayedSubmission(self, minutes)
-
-    def report(self, trouble: str | None) -> dict[str, str]:
-        """Say how the run ended. If it failed, return its name with the cause."""
-        if has_finished(self.folder) and self.is_trial:
-            loss = best_validation(Run(self.folder))["val_loss"]
-            print(f"{self.name}: validation loss {loss:.4f}", flush=True)
-        elif has_finished(self.folder):
-            print(f"{self.name}: {Run(self.folder).metrics['test']['average']:.1f}%", flush=True)
-        elif trouble:
-            said = self.log.read_text(errors="replace").strip() if self.log.exists() else ""
-            cause = " ".join([*said.splitlines()[-1:], f"({trouble}; log: {self.log})"])
-            print(f"{self.name}: FAILED. {cause}", flush=True)
-            return {self.name: cause}
-        else:
-            print(f"{self.name}: paused", flush=True)
-        return {}
+def report(task: Task, trouble: str | None) -> dict[str, str]:
+    """Say how the run ended. If it failed, return its name with the cause."""
+    cause = None
+    if has_finished(task.folder) and task.is_trial:
+        outcome = f"validation loss {best_validation(Run(task.folder))['val_loss']:.4f}"
+    elif has_finished(task.folder):
+        outcome = f"{Run(task.folder).metrics['test']['average']:.1f}%"
+    elif has_diverged(task.folder):
+        outcome = cause = f"It diverged: {Run(task.folder).metrics['diverged']}"
+    elif trouble:
+        said = task.log.read_text(errors="replace").strip() if task.log.exists() else ""
+        cause = " ".join([*said.splitlines()[-1:], f"({trouble}; log: {task.log})"])
+        outcome = f"FAILED. {cause}"
+    else:
+        outcome = "paused"
+    print(f"{task.name}: {outcome}", flush=True)
+    return {task.name: cause} if cause else {}
 
 
 def run_here(tasks: Sequence[Task], workers: int | None, minutes: float | None) -> dict[str, str]:
-    """Share out the cores or GPUs. Return the cause of each failure."""
-    deadline = None if minutes is None else time.monotonic() + 60 * minutes
-    free, waiting = _places(tasks, workers), list(tasks)
+    """Share out the cores or GPUs. Return the cause of each failure.
+
+    SIGTERM is passed on to the workers, and ends the program once they have saved.
+    """
+    deadline, free, waiting = deadline_after(minutes), _places(tasks, workers), list(tasks)
     running: dict[subprocess.Popen[bytes], tuple[Task, dict[str, str]]] = {}
     failures: dict[str, str] = {}
-    try:
-        while waiting or running:
-            while waiting and free:
-                left = None if deadline is None else max(deadline - time.monotonic(), 1e-9) / 60
-                task, place = waiting.pop(0), free.pop(0)
-                running[task.start(left, **place)] = task, place
-            time.sleep(0.1)
-            for process in [process for process in running if process.poll() is not None]:
-                task, place = running.pop(process)
-                free.append(place)
-                status = process.returncode
-                failures |= task.report(f"exit status {status}" if status else None)
-            if deadline is not None and time.monotonic() > deadline:
-                waiting.clear()
-    finally:
-        for process in running:
-            process.terminate()
-            process.wait()
+    with deferred_termination() as stop:
+        try:
+            while (waiting or running) and not stop.is_set():
+                while waiting and free:
+                    task, place = waiting.pop(0), free.pop(0)
+                    running[task.start(deadline, **place)] = task, place
+                time.sleep(0.1)
+                for process in [process for process in running if process.poll() is not None]:
+                    task, place = running.pop(process)
+                    free.append(place)
+                    failures |= report(task, trouble_in(process.returncode))
+                if deadline is not None and time.monotonic() > deadline:
+                    waiting.clear()
+        finally:
+            for process in running:  # all at once: a scheduler allows only seconds
+                process.terminate()
+            for process in running:
+                process.wait()
     return failures
 
 
@@ -120,43 +87,7 @@ def _places(tasks: Sequence[Task], workers: int | None) -> list[dict[str, str]]:
         starts = range(0, len(gpus) - each + 1, each)
         shares = [{"CUDA_VISIBLE_DEVICES": ",".join(gpus[i : i + each])} for i in starts]
     count = min(len(tasks), workers or (len(shares) if each else min(cores, MOST_CPU_WORKERS)))
+    if workers and count > (most := max(MOST_CPU_WORKERS, MOST_WORKERS_A_CORE * cores)):
+        raise ValueError(f"workers is {workers:,}, but {cores} cores can serve at most {most}")
     threads = os.environ.get("OMP_NUM_THREADS") or str(max(1, cores // max(1, count)))
     return [shares[i % len(shares)] | {"OMP_NUM_THREADS": threads} for i in range(count)]
-
-
-def cluster_options(slurm: Any) -> dict[str, Any] | None:
-    """Return submitit's parameters, or None for a sweep that stays on this machine."""
-    if slurm is None:
-        return None
-    return _CLUSTER_DEFAULTS | {
-        name: value if name.startswith("slurm_") else as_it_reads(value)
-        for name, value in as_mapping(slurm, "slurm").items()
-    }
-
-
-def run_on_cluster(
-    tasks: Sequence[Task], options: dict[str, Any], workers: int | None, minutes: float | None
-) -> dict[str, str]:
-    """Submit one job array, and wait for it. Return the cause of each failure."""
-    try:
-        import submitit
-    except ImportError:
-        raise ValueError("slurm needs submitit: pip install 'rpmlib[slurm]'") from None
-    if not tasks:
-        return {}
-    options = dict(options)
-    folder = workspace.runs_folder() / "logs" / "submitit"
-    try:
-        executor = submitit.AutoExecutor(folder, options.pop("cluster"))
-        executor.update_parameters(**{"slurm_array_parallelism": workers} | options)
-        with executor.batch():
-            jobs = [executor.submit(task, minutes) for task in tasks]
-    except (AssertionError, NameError, RuntimeError) as error:  # how submitit refuses
-        raise ValueError(f"slurm: {error}") from None
-    print(f"Submitted {len(jobs)} jobs, from {jobs[0].job_id}. They go on if this command stops.")
-    failures: dict[str, str] = {}
-    for job in submitit.helpers.as_completed(jobs, poll_frequency=1):
-        task = tasks[jobs.index(job)]
-        paused = minutes is not None and job.state in ("COMPLETED", "FINISHED")
-        failures |= task.report(None if paused else f"job {job.job_id} {job.state}")
-    return failures
