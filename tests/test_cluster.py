@@ -77,8 +77,6 @@ def node(tmp_path):
 
 def test_slurm_gets_one_array_of_gpu_runs_from_a_machine_without_one(command, tmp_path):
     slurm = {"gpus_per_node": 1, "slurm_partition": "short"}
-    with pytest.raises(ValueError, match="name a preset"):
-        rpmlib.Sweep("table2").run(slurm=slurm)
     sweep = rpmlib.Sweep("table2", preset="smoke", device="auto")
     with pytest.raises(ValueError, match="gpus_per_nod"):
         sweep.run(slurm={"gpus_per_nod": 1})

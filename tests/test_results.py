@@ -162,6 +162,9 @@ def test_runs_that_differ_get_different_labels(runs, small, tmp_path):
     assert views.plot_by_minutes(*three).axes[0].get_legend_handles_labels()[1][:3] == expected
     assert list(views.Inspector(small[:1], [a, b]).runs.options) == expected[:2]
     assert views.comparison(a, wide).index[1].endswith("seed 0), width=99")
+    changed = edited(a, tmp_path / "changed")
+    changed.record["model_code"] = {"rpmlib.models.vitcn": "0123"}
+    assert views.comparison(a, changed).index[0].endswith("seed 0), code=released")
     assert views.comparison(*runs.values(), wide, edited(a, tmp_path / "copy")).index.is_unique
 
     rows = {"a": [a], "a, dataset=raven": [b], "longer": [runs["budget"]]}

@@ -5,6 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 from rpmlib import workspace
+from rpmlib.data.records import short_hash
 from rpmlib.training.runs import Run
 from rpmlib.training.settings import Settings
 
@@ -27,4 +28,7 @@ def distinct_titles(runs: Sequence[Run]) -> list[str]:
 def _facts(run: Run) -> dict[str, Any]:
     settings = asdict(Settings()) | run.settings  # an older run lacks the newer settings
     options = settings.pop("options")
+    digests = sorted(run.record.get("model_code", {}).values())
+    code = " ".join(digests) or run.record.get("model_source")
+    settings["code"] = f"{short_hash(code.encode()):x}"[:6] if code else "released"
     return settings | {f"options.{k}" if k in settings else k: v for k, v in options.items()}

@@ -60,7 +60,6 @@ class Row(NamedTuple):
 class Plan(NamedTuple):
     title: str
     preset: str
-    preset_is_named: bool  # and not left to auto
     seeds: list[int]
     rows: list[Row]
 
@@ -89,8 +88,7 @@ def read_plan(file: Path, changes: Mapping[str, Any]) -> Plan:
 
 def _plan(content: dict[str, Any], changes: dict[str, Any], name: str) -> Plan:
     asked = content | changes
-    wanted = str(asked.get("preset") or "auto")
-    preset = preset_name(wanted, str(asked.get("device", "auto")))
+    preset = preset_name(str(asked.get("preset") or "auto"))
     filed_presets, new_presets = (
         _sections(side.get("presets"), "presets", _PRESET_KEYS) for side in (content, changes)
     )
@@ -137,7 +135,7 @@ def _plan(content: dict[str, Any], changes: dict[str, Any], name: str) -> Plan:
     label, count = Counter(row.label for row in rows).most_common(1)[0]
     if count > 1:
         raise ValueError(f"{count} rows would be named {label!r}; give each row and value once")
-    return Plan(str(asked.get("title") or name), preset, wanted != "auto", seeds, rows)
+    return Plan(str(asked.get("title") or name), preset, seeds, rows)
 
 
 def _design(parameters: Mapping[str, Any]) -> str:

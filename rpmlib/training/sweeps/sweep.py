@@ -50,8 +50,6 @@ class Sweep:
         weights; a run that it holds already is not trained again.
         """
         plan, rounds = self.plan, Rounds(workers, minutes, slurm, save)
-        if rounds.cluster and not plan.preset_is_named:
-            raise ValueError("name a preset: this machine cannot tell what auto means on a node")
         make = self._maker(rounds.device)
         jobs = {row.label: [make(row, seed=seed) for seed in plan.seeds] for row in plan.rows}
 
