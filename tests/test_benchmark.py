@@ -19,7 +19,7 @@ from rpmlib.views import benchmark
 FILE = """
 model: vitcn
 steps: 99
-search: {lr: [1e-3, 3e-2, 1e30], share: 0.5}
+search: {lr: [1e-3, 3e-2, 1e6], share: 0.5}
 budget: {means: equal time, steps: {quick: 8, slow: 4}}
 rows:
   quick:
@@ -72,9 +72,9 @@ def test_no_rate_is_chosen_before_every_trial_has_ended(file, in_process):
     paused = rpmlib.Sweep(file, only="quick").run(minutes=1e-9)
     assert (len(paused.trials["quick"]), paused.rows) == (1, {"quick": []})
     assert "quick, lr 0.03" in paused.unfinished
-    hopeless = rpmlib.Sweep(file, only="quick", search={"lr": [1e30, 1e31]}).run()
+    hopeless = rpmlib.Sweep(file, only="quick", search={"lr": [1e6, 9e5]}).run()
     assert (list(hopeless.failures), hopeless.rows["quick"]) == (
-        ["quick, lr 1e+30", "quick, lr 1e+31"],
+        ["quick, lr 1000000.0", "quick, lr 900000.0"],
         [],
     )
 

@@ -105,7 +105,7 @@ def test_a_sweep_skips_continues_and_survives_failures(write, tmp_path, capsys, 
         rows:
           finished:
           killed: {{model: "{tmp_path}/dies.py:Dies", supervision: answers}}
-          diverges: {{lr: 1e30}}
+          diverges: {{lr: 1e6}}
           paused: {{model: vitcn, layouts: [C, 2x2]}}
           paused again: {{model: vitcn, layouts: "2x2,C"}}
     """)
@@ -135,15 +135,15 @@ def test_a_sweep_skips_continues_and_survives_failures(write, tmp_path, capsys, 
 
 
 def test_minutes_pause_a_sweep_and_submitit_continues_it(write, tmp_path, capsys):
-    sweep = rpmlib.Sweep(write("model: vitcn\npreset: smoke\ngrid: {lr: [1e-3, 1e30]}"))
+    sweep = rpmlib.Sweep(write("model: vitcn\npreset: smoke\ngrid: {lr: [1e-3, 1e6]}"))
     paused = sweep.run(workers=1, minutes=1e-9)
-    assert (paused.unfinished, paused.failures) == (["lr=1e-3, seed 0", "lr=1e30, seed 0"], {})
+    assert (paused.unfinished, paused.failures) == (["lr=1e-3, seed 0", "lr=1e6, seed 0"], {})
     assert paused.table().empty
     assert paused.layouts().empty
 
     results = sweep.run(slurm="{cluster: local, timeout_min: 5, slurm_partition: 007}")
-    assert list(results.failures) == ["lr=1e30, seed 0"]
-    assert "non-finite" in results.failures["lr=1e30, seed 0"]
+    assert list(results.failures) == ["lr=1e6, seed 0"]
+    assert "non-finite" in results.failures["lr=1e6, seed 0"]
     (run,) = results.rows["lr=1e-3"]
     assert "Continuing from step 1" in (tmp_path / f"runs/logs/{run.folder.name}.log").read_text()
     assert weights(run) == weights(rpmlib.train(model="vitcn", lr=1e-3, run_dir=tmp_path / "here"))
@@ -189,7 +189,8 @@ def test_a_changed_row_does_not_keep_the_figure_of_another_design(sweep, changes
 
 def test_sigterm_lets_the_workers_save_and_leaves_none_running(write, tmp_path):
     """The run has two devices, so the signal must also get through torchrun."""
-    model = DIES.replace("os.kill(os.getpid(), 9)", f"open(f'{tmp_path}/{{os.getpid()}}.pid', 'w')")
+    mark = f"next(CALLS) == 20 and open(f'{tmp_path}/{{os.getpid()}}.pid', 'w')"
+    model = "CALLS = iter(range(10**9))" + DIES.replace("os.kill(os.getpid(), 9)", mark)
     (tmp_path / "mine.py").write_text(model)
     file = write(f"{{model: '{tmp_path}/mine.py:Dies', steps: 1000000, devices: 2, seeds: [0, 1]}}")
     command = [sys.executable, "-m", "rpmlib", "sweep", file, "--workers=1", "--minutes=4"]
@@ -201,7 +202,8 @@ def test_sigterm_lets_the_workers_save_and_leaves_none_running(write, tmp_path):
         with pytest.raises(ProcessLookupError):
             os.getpgid(int(marker.stem))
     (run,) = map(rpmlib.Run, tmp_path.glob("runs/Dies*"))
-    assert (run.state, run.metrics["steps"] > 0) == ("paused", True)
+    (log,) = tmp_path.glob("runs/logs/*.log")
+    assert f"Paused at step {run.metrics['steps']:,} " in log.read_text()
 
 
 @pytest.mark.parametrize(

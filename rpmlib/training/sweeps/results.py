@@ -89,11 +89,12 @@ class Results:
             if runs or not saved.rows.get(label):
                 same = [r for r in saved.rows.get(label, []) if not _apart(r, runs[0])]
                 rows[label] = list({r.settings["seed"]: r for r in same + runs}.values())
-        published, budgets, trials = (
-            {label: value for label, value in part.items() if label in rows}
-            for part in (self.published, self.budgets, self.trials)
-        )
-        return Results(rows, self.title, published, budgets, trials)
+
+        def theirs(part: dict[str, Any]) -> dict[str, Any]:
+            return {label: value for label, value in part.items() if label in rows}
+
+        published, budgets = theirs(self.published), theirs(self.budgets)
+        return Results(rows, self.title, published, budgets, theirs(self.trials))
 
     def _copy_runs(self, folder: Path) -> dict[str, dict[str, list[str]]]:
         return {

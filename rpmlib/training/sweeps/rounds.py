@@ -43,7 +43,7 @@ class Rounds:
             print(f"{title}: {total - len(tasks)} of {total} runs have finished.", flush=True)
         started, left = time.monotonic(), []
         for task in tasks.values():
-            if has_diverged(task.folder):  # it would only do so again
+            if task.is_trial and has_diverged(task.folder):  # its rate has lost
                 self.failures |= report(task, None)
             else:
                 left.append(task)
