@@ -185,10 +185,12 @@ def _with_earlier_settings(given: dict[str, Any], run_dir: Path | None) -> dict[
     if run.is_own and "model" not in given:  # a run folder never gets to name a file to execute
         return given
     recorded = asdict(fill(Settings, run.settings, "setting"))
-    if not run.is_own:
-        if given.get("model", recorded["model"]) != recorded["model"]:
-            return given
+    if run.is_own:
+        recorded["options"] = json.dumps(recorded["options"])  # so that text stays text
+    elif given.get("model", recorded["model"]) == recorded["model"]:
         recorded["options"] = checked_options(recorded["model"], recorded["options"])
+    else:
+        return given
     if recorded["per_layout"] is None:
         del recorded["per_layout"]
     return overlaid(recorded, {k: v for k, v in given.items() if (k, v) != ("preset", "auto")})

@@ -14,6 +14,7 @@ from rpmlib.puzzles.symbols import RULE_NAMES
 from rpmlib.training.audit import ATTRIBUTES, Audit
 from rpmlib.training.evaluation import accuracy_table, prediction_table
 from rpmlib.training.sweeps.results import Results
+from rpmlib.training.titles import distinct_titles
 from rpmlib.views.style import (
     BLUE,
     DARK,
@@ -61,8 +62,15 @@ def plot_contexts(audit: Audit) -> Figure:
 
 
 def plot_answer_sets(*audits: Audit) -> Figure:
-    table = pd.concat([audit.contexts(["intact"]).assign(solver=audit.title) for audit in audits])
-    table = table.drop_duplicates(["solver", "dataset"]).reset_index(drop=True)
+    runs = {audit.run.folder: audit.run for audit in audits if audit.run}
+    of_runs = dict(zip(runs, distinct_titles(list(runs.values())), strict=True))
+    tables: dict[str, pd.DataFrame] = {}
+    for audit in audits:
+        title = of_runs[audit.run.folder] if audit.run else audit.title
+        if title in tables and not audit.run:
+            title += f" ({len(tables) + 1})"
+        tables[title] = audit.contexts(["intact"]).assign(solver=title)
+    table = pd.concat(tables.values(), ignore_index=True)
     table["dataset"] += "'s candidates"
     return _bar_figure(table, "solver", "dataset", "The same contexts, under three answer sets")
 
