@@ -11,20 +11,18 @@ smoke:
     hidden: [32, 16]
 
 cpu:
+  supervision: answers
+  optimizer: soap
+  lr: 1.2e-2
+  row_weight: 0.5
   options:
-    patch: 20
-    widths: [48, 96, 192]
-    head_width: 24
+    compact: true
+    patch: 16
+    widths: [48, 64, 96]
     blocks: 1
-    window: 4
-    mlp_ratio: 2
+    window: 3
+    mlp_ratio: 1
     columns: false
-    lines: pointwise
-    readout: flat
-    hidden: [256]
-    dropout: 0
-    channel_dropout: 0
-    drop_path: 0
 
 gpu:
   options:

@@ -15,27 +15,38 @@ from torch import Tensor, nn
 PARTS = 256
 
 
-class BatchNorm2d(nn.BatchNorm2d):
-    def forward(self, x_NCHW: Tensor) -> Tensor:
-        in_fp32_on_cpu = x_NCHW.is_cpu and x_NCHW.dtype == torch.float32
+class _BatchNorm(nn.modules.batchnorm._BatchNorm):
+    def forward(self, x: Tensor) -> Tensor:
+        in_fp32_on_cpu = x.is_cpu and x.dtype == torch.float32
         if not (self.training and in_fp32_on_cpu) or torch.compiler.is_compiling():
-            return super().forward(x_NCHW)
+            return super().forward(x)
         assert self.running_mean is not None
         assert self.running_var is not None
         assert self.num_batches_tracked is not None
         assert self.momentum is not None
         with torch.no_grad():
-            mean, variance = _statistics(x_NCHW)
-            count = x_NCHW.numel() // self.num_features
+            mean, variance = _statistics(x)
+            count = x.numel() // self.num_features
             self.running_mean.lerp_(mean, self.momentum)
             self.running_var.lerp_(variance * count / max(count - 1, 1), self.momentum)
             self.num_batches_tracked += 1
-        return _Normalise.apply(x_NCHW, mean, variance, self.weight, self.bias, self.eps)
+        return _Normalise.apply(x, mean, variance, self.weight, self.bias, self.eps)
 
 
-def _statistics(x_NCHW: Tensor) -> tuple[Tensor, Tensor]:
+class BatchNorm2d(_BatchNorm, nn.BatchNorm2d):
+    pass
+
+
+class FeatureNorm(_BatchNorm, nn.BatchNorm1d):
+    """Batch norm over the last axis."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return super().forward(x.flatten(0, -2)).view_as(x)
+
+
+def _statistics(x: Tensor) -> tuple[Tensor, Tensor]:
     """Return each channel's mean and variance, from those of equal parts of it."""
-    rows = x_NCHW.permute(0, 2, 3, 1).flatten(0, 2)
+    rows = x.movedim(1, -1).flatten(0, -2)
     parts = math.gcd(len(rows), PARTS)
     side_by_side = rows.reshape(len(rows) // parts, -1)
     means, variances = torch.batch_norm_update_stats(side_by_side, None, None, 0.0)
@@ -48,7 +59,7 @@ class _Normalise(torch.autograd.Function):
 
     @staticmethod
     def forward(
-        ctx: Any, x: Tensor, mean: Tensor, variance: Tensor, weight: Tensor, bias: Any, eps: float
+        ctx: Any, x: Tensor, mean: Tensor, variance: Tensor, weight: Any, bias: Any, eps: float
     ) -> Tensor:
         ctx.save_for_backward(x, weight, mean, (variance + eps).rsqrt())
         return F.batch_norm(x, mean, variance, weight, bias, training=False, eps=eps)

@@ -15,7 +15,7 @@ from einops import rearrange
 from pydantic import ConfigDict, Field
 from torch import Tensor, nn
 
-from rpmlib.models.batch_norm import BatchNorm2d
+from rpmlib.models.batch_norm import BatchNorm2d, FeatureNorm
 
 # For every model's options: a misspelt name is an error, and "false" or "1e-3" mean what they say.
 CHECKED = ConfigDict(extra="forbid", allow_inf_nan=False)
@@ -92,13 +92,6 @@ def mlp(*widths: int, activation: type[nn.Module] = nn.ReLU) -> nn.Sequential:
     return nn.Sequential(*layers[:-1])
 
 
-class FeatureNorm(nn.BatchNorm1d):
-    """Batch norm over the last axis."""
-
-    def forward(self, x: Tensor) -> Tensor:
-        return super().forward(x.flatten(0, -2)).view_as(x)
-
-
 def dense(a: int, b: int) -> nn.Sequential:
     return nn.Sequential(nn.Linear(a, b, bias=False), FeatureNorm(b), nn.ReLU())
 
@@ -133,11 +126,11 @@ def ten_lines(
 class Attention(nn.Module):
     """Multi-head self-attention within each group of tokens."""
 
-    def __init__(self, width: int, heads: int) -> None:
+    def __init__(self, width: int, heads: int, inner: int | None = None) -> None:
         super().__init__()
         self.heads = heads
-        self.qkv = nn.Linear(width, 3 * width)
-        self.out = nn.Linear(width, width)
+        self.qkv = nn.Linear(width, 3 * (inner or width))
+        self.out = nn.Linear(inner or width, width)
 
     def forward(self, x_NGTC: Tensor, bias_GATT: Tensor | None = None) -> Tensor:
         # On short sequences, the CPU's fused kernel is several times slower than the plain steps.
@@ -190,11 +183,21 @@ class TransformerBlock(nn.Module):
 
     def __init__(self, width: int, heads: int | None, mlp_ratio: int, drop_path: float = 0) -> None:
         super().__init__()
-        self.norm1 = nn.LayerNorm(width)
+        self.heads = heads or 1
+        self.norm1: nn.Module = nn.LayerNorm(width)
         self.attention = Attention(width, heads) if heads else LoneAttention(width, width)
-        self.norm2 = nn.LayerNorm(width)
+        self.norm2: nn.Module = nn.LayerNorm(width)
         self.mlp = mlp(width, mlp_ratio * width, width, activation=nn.GELU)
         self.drop_path = drop_path
+
+    @classmethod
+    def thin(cls, width: int, head_width: int, mlp_ratio: int, lone: bool) -> "TransformerBlock":
+        """Return a block with one narrow head and no norms, which cost a CPU the most."""
+        block = cls(width, None, mlp_ratio)
+        block.norm1, block.norm2, block.mlp[1] = nn.Identity(), nn.Identity(), nn.Hardswish()
+        if not lone:
+            block.attention = Attention(width, 1, head_width)
+        return block
 
     def forward(self, x_NGTC: Tensor, bias_GATT: Tensor | None = None) -> Tensor:
         x_NGTC = x_NGTC + self._sometimes(self.attention(self.norm1(x_NGTC), bias_GATT))

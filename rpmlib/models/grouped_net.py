@@ -20,9 +20,9 @@ from pydantic import Field, PositiveInt
 from pydantic.dataclasses import dataclass
 from torch import Tensor, nn
 
+from rpmlib.models.batch_norm import FeatureNorm
 from rpmlib.models.blocks import (
     CHECKED,
-    FeatureNorm,
     Outputs,
     Solver,
     as_ink,

@@ -9,13 +9,15 @@ The defaults are the sizes of the authors' release. Where it departs from the pa
 paper: q is learned, tokens return to their places on the map, and each stage adds its own
 transformer's output. Windows are 5 wide, not 7, and so tile every map without padding.
 
+`compact` swaps the stages and the reasoner for the thinner ones of hcv_arr_compact.py.
+
 Axes: B puzzles, P 16 panels, L 10 lines (rows or columns), K 8 candidates, N = B * P,
 C channels, H and W map sides, S panel side, D features.
 """
 
 from functools import partial
 from itertools import pairwise
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import torch
 import torch.nn.functional as F
@@ -38,16 +40,22 @@ from rpmlib.models.blocks import (
     recorded_attention,
     ten_lines,
 )
-from rpmlib.models.relations import ARR, Dist3, RedrawnARR, Relation, ScalarAttention
+from rpmlib.models.hcv_arr_compact import VERDICT, CompactStage, Vote, compact_reasoners
+from rpmlib.models.relations import RELATIONS
+from rpmlib.models.windows import WindowBlock
 
-RELATIONS = {
-    "arr": ARR,
-    "scalar": ScalarAttention,
-    "dist3": Dist3,
-    "redrawn": RedrawnARR,
-    "mean": Relation,
-}
 Widths = Annotated[tuple[Annotated[int, Field(ge=2)], ...], Field(min_length=1)]
+Counts = Annotated[tuple[PositiveInt, ...], Field(min_length=1)]
+_ONLY_COMPACT = ("cells", "objects", "panel_groups", "group_size")
+_ONLY_PAPER = (
+    "lines",
+    "readout",
+    "stage_features",
+    "hidden",
+    "dropout",
+    "channel_dropout",
+    "drop_path",
+)
 
 
 @dataclass(frozen=True, config=CHECKED)
@@ -72,11 +80,23 @@ class HcvArrConfig:
     encoder: Literal["both", "conv", "vit"] = "both"
     reasoner: Literal["arr", "scalar", "dist3", "redrawn", "mean"] = "arr"
     stages: PositiveInt | None = None  # keep only the first so many
+    # The compact form, and the options that only it has.
+    compact: bool = False
+    cells: Annotated[int, Field(ge=2)] = 6  # across the first map; panels are resampled to fit
+    objects: Counts = (5, 2)  # attention pools, of the first stage and of those after it
+    panel_groups: PositiveInt = 16  # groups that see the whole of the last map
+    group_size: PositiveInt = 2
 
     def __post_init__(self) -> None:
+        for name in _ONLY_PAPER if self.compact else _ONLY_COMPACT:
+            if getattr(self, name) != getattr(type(self), name):
+                raise ValueError(f"{name} has no effect unless compact is {not self.compact}")
+        if self.compact and 1 in self.sides[:-1]:
+            raise ValueError(f"cells {self.cells} is too few for {len(self.sides)} stages")
         if self.stages and self.stages > len(self.widths):
             raise ValueError(f"stages {self.stages} is more than there are widths, {self.widths}")
-        if self.image_size % (cell := self.patch * 2 ** (len(self.widths) - 1)):
+        cell = self.patch * 2 ** (len(self.widths) - 1)
+        if not self.compact and self.image_size % cell:
             raise ValueError(
                 f"image_size {self.image_size} is no multiple of {cell}, the last stage's cell"
             )
@@ -92,44 +112,9 @@ class HcvArrConfig:
     @property
     def sides(self) -> list[int]:
         stages = range(self.stages or len(self.widths))
+        if self.compact:  # a side that cannot be halved is merged whole
+            return [1 if self.cells % 2**i else self.cells // 2**i for i in stages]
         return [self.image_size // self.patch // 2**i for i in stages]
-
-
-class WindowBlock(nn.Module):
-    """Swin's block: attention within windows, biased by the tokens' relative position."""
-
-    offsets: Tensor
-    mask: Tensor
-
-    def __init__(self, config: HcvArrConfig, stage: int, shifted: bool, drop_path: float) -> None:
-        super().__init__()
-        width, self.side = config.widths[stage], config.sides[stage]
-        self.window = m = min(config.window, self.side)
-        self.shift = m // 2 if shifted and m < self.side else 0
-        heads = width // config.head_width
-        self.block = TransformerBlock(width, heads, config.mlp_ratio, drop_path)
-        self.position_bias = nn.Parameter(0.02 * torch.randn((2 * m - 1) ** 2, heads))
-        place = (torch.arange(m)[:, None] * (2 * m - 1) + torch.arange(m)).flatten()
-        self.register_buffer("offsets", place[:, None] - place + place[-1], persistent=False)
-        # A shift wraps around the map: tokens from opposite edges must not see each other.
-        wraps = torch.arange(self.side) < self.shift
-        region = self.to_windows((2 * wraps[:, None] + wraps)[None, :, :, None])[0]
-        mask = torch.where(region == region.mT, 0.0, -torch.inf)
-        self.register_buffer("mask", mask.unsqueeze(1), persistent=False)
-
-    def forward(self, x_NHWC: Tensor) -> Tensor:
-        bias_ATT = F.embedding(self.offsets, self.position_bias).permute(2, 0, 1)
-        return self.to_map(self.block(self.to_windows(x_NHWC), bias_ATT + self.mask))
-
-    def to_windows(self, x_NHWC: Tensor) -> Tensor:
-        if self.shift:
-            x_NHWC = x_NHWC.roll((-self.shift, -self.shift), (1, 2))
-        return rearrange(x_NHWC, "n (h i) (w j) c -> n (h w) (i j) c", i=self.window, j=self.window)
-
-    def to_map(self, x_NGTC: Tensor) -> Tensor:
-        across = self.side // self.window
-        x = rearrange(x_NGTC, "n (h w) (i j) c -> n (h i) (w j) c", h=across, i=self.window)
-        return x.roll((self.shift, self.shift), (1, 2)) if self.shift else x
 
 
 class ConViTStage(nn.Module):
@@ -152,12 +137,11 @@ class ConViTStage(nn.Module):
             0, config.drop_path, config.blocks * len(config.widths), device="cpu"
         )
         own_rates = rates.view(-1, config.blocks)[stage].tolist()
-        blocks: list[nn.Module] = [
-            WindowBlock(config, stage, i % 2 == 1, rate)
-            if config.sides[stage] > 1
-            else TransformerBlock(width, None, config.mlp_ratio, rate)
-            for i, rate in enumerate(own_rates)
-        ]
+        side, blocks = config.sides[stage], list[nn.Module]()
+        for i, rate in enumerate(own_rates):
+            heads = width // config.head_width if side > 1 else None
+            block = TransformerBlock(width, heads, config.mlp_ratio, rate)
+            blocks.append(WindowBlock(block, side, config.window, i % 2 == 1) if heads else block)
         transformer = nn.Sequential(
             Rearrange("n (h i) (w j) c -> n h w (i j c)", i=p, j=p),  # split or merge patches
             nn.Linear(p * p * before, width),
@@ -230,14 +214,14 @@ class Readout(nn.ModuleList):
 
 
 class Reasoner(nn.Module):
-    """From one stage's maps of the 16 panels to features of the 8 completed matrices."""
+    """From one stage's lines to features of the 8 completed matrices."""
 
     def __init__(self, config: HcvArrConfig, stage: int) -> None:
         super().__init__()
         width, side, out = config.widths[stage], config.sides[stage], config.stage_features
         deep = stage >= 2  # the map is small by now: 1x1 kernels and no strides
         self.lines = LineEncoder(width, 1 if deep else 3, config.lines, config.columns)
-        self.arr = RELATIONS[config.reasoner](side, width)
+        self.arr = RELATIONS[config.reasoner]((side, side, width))
         self.fuse = nn.Linear(self.arr.maps * width, width)  # a 1x1 convolution
         if config.readout == "flat":
             flatten = Rearrange("n c h w -> n (h w c)")
@@ -246,8 +230,8 @@ class Reasoner(nn.Module):
         else:
             self.readout = Readout.residual(width, out, deep, config.contrast)
 
-    def forward(self, maps_BPHWC: Tensor) -> Tensor:
-        rows, *columns = (F.relu(self.fuse(self.arr(lines))) for lines in self.lines(maps_BPHWC))
+    def forward(self, all_lines: list[Tensor]) -> Tensor:
+        rows, *columns = (F.relu(self.fuse(self.arr(lines))) for lines in all_lines)
         return self.readout(sum(columns, rows))  # the sum in equation 9
 
 
@@ -259,23 +243,32 @@ class HcvArr(Solver):
         super().__init__()
         self.config = config
         self.image_size = config.image_size
-        self.feature_size = config.hidden[-1]
         self.panel_feature_size = config.sides[-1] ** 2 * config.widths[len(config.sides) - 1]
         self.compares_candidates = config.contrast
         if config.encoder == "conv":
             self.attention_map = None  # type: ignore[assignment]
+        self.mlp = nn.Sequential()
         stages = range(len(config.sides))
+        if config.compact:
+            self.stages = nn.ModuleList(CompactStage(config, stage) for stage in stages)
+            self.reasoners: Any = nn.ModuleList(compact_reasoners(config))
+            self.feature_size = VERDICT * sum(r.lines.groups for r in self.reasoners)
+            self.score: nn.Module = Vote()
+            return
         self.stages = nn.ModuleList(ConViTStage(config, stage) for stage in stages)
         self.reasoners = nn.ModuleList(Reasoner(config, stage) for stage in stages)
-        layers: list[nn.Module] = []
         for a, b in pairwise((config.stage_features * len(stages), *config.hidden)):
-            layers += [nn.Dropout(config.dropout)] if layers else []
-            layers += [nn.Linear(a, b, bias=False), nn.BatchNorm1d(b), nn.ReLU()]
-        self.mlp = nn.Sequential(*layers)
+            if len(self.mlp):
+                self.mlp.append(nn.Dropout(config.dropout))
+            self.mlp.extend([nn.Linear(a, b, bias=False), nn.BatchNorm1d(b), nn.ReLU()])
+        self.feature_size = config.hidden[-1]
         self.score = nn.Linear(self.feature_size, 1)
 
     def branches(self, panels_BPSS: Tensor) -> list[tuple[Tensor, Tensor]]:
         """Return each stage's convolution and transformer maps, both (N, C, H, W)."""
+        if self.config.compact:
+            size = self.config.cells * self.config.patch
+            panels_BPSS = F.interpolate(panels_BPSS, size, mode="bilinear")
         conv = tokens = as_ink(panels_BPSS)
         found = []
         for stage in self.stages:
@@ -294,12 +287,24 @@ class HcvArr(Solver):
             found.append(rearrange(maps, "(b p) c h w -> b p h w c", p=16))
         return found
 
-    def scores_and_all_features(self, panels_BPSS: Tensor) -> Outputs:
-        """Equation 9: return (B, K) scores, the (B, K, D) last hidden layer, and the last maps."""
-        maps = self.encode(panels_BPSS)
-        joined_BKD = torch.cat([r(x) for r, x in zip(self.reasoners, maps, strict=True)], dim=-1)
+    def reason(self, maps: list[Tensor]) -> tuple[Tensor, Tensor, list[Tensor]]:
+        """Equation 9: return (B, K) scores, the (B, K, D) last hidden layer, each stage's rows."""
+        lines = [reasoner.lines(x) for reasoner, x in zip(self.reasoners, maps, strict=True)]
+        joined_BKD = torch.cat([r(x) for r, x in zip(self.reasoners, lines, strict=True)], dim=-1)
         features_BKD = self.mlp(joined_BKD.flatten(0, 1)).unflatten(0, (-1, 8))
-        return self.score(features_BKD).squeeze(-1), features_BKD, maps[-1].flatten(2)
+        return self.score(features_BKD).squeeze(-1), features_BKD, [own[0] for own in lines]
+
+    def scores_and_all_features(self, panels_BPSS: Tensor) -> Outputs:
+        maps = self.encode(panels_BPSS)
+        scores_BK, features_BKD, _ = self.reason(maps)
+        return scores_BK, features_BKD, maps[-1].flatten(2)
+
+    def scores_and_rows(self, panels_BPSS: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the scores, and (B, L, D) rows of length 1, in which all codes weigh alike."""
+        scores_BK, _, rows = self.reason(self.encode(panels_BPSS))
+        count = sum(x.shape[2:4].numel() for x in rows)
+        units = [x * (count * (x * x).sum(-1, keepdim=True) + 1e-8).rsqrt() for x in rows]
+        return scores_BK, torch.cat([x.flatten(2) for x in units], dim=-1)
 
     def attention_map(self, panels_BPSS: Tensor) -> Tensor:
         """Return (B, P, H, W): the attention each place receives, averaged over all blocks."""

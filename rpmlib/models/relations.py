@@ -4,6 +4,8 @@ Each takes the (B, L, H, W, C) maps of the ten lines, and returns (B, K, H, W, m
 result for the two given lines with each of the K = 8 candidates' lines.
 """
 
+import math
+
 import torch
 from torch import Tensor, nn
 
@@ -13,7 +15,7 @@ class Relation(nn.Module):
 
     maps = 3
 
-    def __init__(self, side: int, width: int) -> None:
+    def __init__(self, shape: tuple[int, int, int]) -> None:
         super().__init__()
 
     def mix(self, a: Tensor, b: Tensor) -> Tensor:
@@ -26,39 +28,58 @@ class Relation(nn.Module):
         given = self.mix(first, second).expand_as(thirds)  # once for all candidates
         return torch.cat([given, self.mix(first, thirds), self.mix(second, thirds)], dim=-1)
 
+    def disagreement(self, lines_BLHWC: Tensor) -> Tensor:
+        """Return (B, K, H, W, C): how far the mixes lie from plain means. Equal lines give 0."""
+        first, second, thirds = lines_BLHWC.split([1, 1, 8], dim=1)
+        return self.lean(first, second) + self.lean(first, thirds) + self.lean(second, thirds)
+
+    def lean(self, a: Tensor, b: Tensor) -> Tensor:
+        return 2 * self.mix(a, b) - (a + b)
+
 
 class ARR(Relation):
     """The attention-based relational reasoner: equations 7 and 8."""
 
-    def __init__(self, side: int, width: int) -> None:
-        super().__init__(side, width)
-        self.q: Tensor = nn.Parameter(torch.randn(side, side, width))
+    def __init__(self, shape: tuple[int, int, int]) -> None:
+        super().__init__(shape)
+        self.q: Tensor = nn.Parameter(torch.randn(shape))
 
     def mix(self, a: Tensor, b: Tensor) -> Tensor:
         # Equation 7 is a softmax of two, which is a sigmoid of their difference: no overflow.
         return b + torch.sigmoid(self.q.to(a.dtype) * (a - b)) * (a - b)
 
+    def lean(self, a: Tensor, b: Tensor) -> Tensor:
+        difference = a - b  # the same in fewer steps, since 2 sigmoid(x) - 1 = tanh(x / 2)
+        return difference * torch.tanh(self.q.to(a.dtype) / 2 * difference)
+
 
 class RedrawnARR(ARR):
     """ARR as the authors' release runs it: q is small noise, new at every pass, tests included."""
 
-    def __init__(self, side: int, width: int) -> None:
-        super().__init__(side, width)
+    def __init__(self, shape: tuple[int, int, int]) -> None:
+        super().__init__(shape)
         del self.q
 
     def forward(self, lines_BLHWC: Tensor) -> Tensor:
+        self._draw(lines_BLHWC)
+        return super().forward(lines_BLHWC)
+
+    def disagreement(self, lines_BLHWC: Tensor) -> Tensor:
+        self._draw(lines_BLHWC)
+        return super().disagreement(lines_BLHWC)
+
+    def _draw(self, lines_BLHWC: Tensor) -> None:
         shape = lines_BLHWC.shape[2:]
         self.q = torch.randn(shape, device=lines_BLHWC.device) * (2 / shape.numel()) ** 0.5
-        return super().forward(lines_BLHWC)
 
 
 class ScalarAttention(Relation):
     """TSCNN's attention: one weight for a whole line, from its dot product with q."""
 
-    def __init__(self, side: int, width: int) -> None:
-        super().__init__(side, width)
+    def __init__(self, shape: tuple[int, int, int]) -> None:
+        super().__init__(shape)
         # At ARR's scale, a dot product this long would saturate the softmax from the start.
-        self.q = nn.Parameter(torch.randn(side, side, width) / (side * side * width) ** 0.5)
+        self.q = nn.Parameter(torch.randn(shape) / math.prod(shape) ** 0.5)
 
     def mix(self, a: Tensor, b: Tensor) -> Tensor:
         logit = (self.q.to(a.dtype) * (a - b)).sum((-3, -2, -1), keepdim=True)
@@ -73,3 +94,14 @@ class Dist3(Relation):
     def forward(self, lines_BLHWC: Tensor) -> Tensor:
         a, b, c = lines_BLHWC.split([1, 1, 8], dim=1)
         return (a - b).square() + (b - c).square() + (c - a).square()
+
+    disagreement = forward
+
+
+RELATIONS = {
+    "arr": ARR,
+    "scalar": ScalarAttention,
+    "dist3": Dist3,
+    "redrawn": RedrawnARR,
+    "mean": Relation,
+}

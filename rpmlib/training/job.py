@@ -243,7 +243,12 @@ def _tried(settings: Settings, given: dict[str, Any]) -> Settings:
     while lacking := [name for name in NEEDS[settings.supervision] if not hasattr(trial, name)]:
         why = f"{type(trial).__name__} has no {' and '.join(lacking)}"
         settings = _less_supervised(settings, given, why)
-    for method in NEEDS[settings.supervision][:1]:
+    if settings.row_weight and not hasattr(trial, "scores_and_rows"):
+        raise ValueError(f"row_weight needs scores_and_rows, which {type(trial).__name__} lacks")
+    for method in (
+        *NEEDS[settings.supervision][:1],
+        *["scores_and_rows"] * bool(settings.row_weight),
+    ):
         if not same_scores(scores, probe_scores(trial, method)):
             name = type(trial).__name__
             raise ValueError(

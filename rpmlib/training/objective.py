@@ -11,6 +11,7 @@ from rpmlib.puzzles.symbols import MAX_RULES, RULE_CLASSES
 from rpmlib.training.attributes import AttributeHead, labelled_loss
 from rpmlib.training.blind import blindfold, without_context
 from rpmlib.training.evaluation import check_shape, checked_scores
+from rpmlib.training.row_loss import row_loss
 from rpmlib.training.settings import Settings
 
 # What a model must offer for each kind of supervision. Each kind includes the one before it.
@@ -29,10 +30,13 @@ class Objective(nn.Module):
         self.model: Any = model
         self.loss, self.supervision = settings.loss, settings.supervision
         self.rule_weight, self.attribute_weight = settings.rule_weight, settings.attribute_weight
+        self.row_weight = settings.row_weight if settings.supervision == "answers" else 0
         self.blind = settings.blind
         if settings.blind:
             blindfold(model)
         self.figure_names = ["loss", "rule_loss", "accuracy"]
+        if self.row_weight:
+            self.figure_names.append("row_loss")
         if settings.supervision != "answers":
             self.rule_head = nn.Linear(model.feature_size, MAX_RULES * RULE_CLASSES)
         if settings.supervision == "attributes":
@@ -47,11 +51,14 @@ class Objective(nn.Module):
         on_answer = self.answer_loss(scores.float(), targets)
         on_rules = (
             self._rule_loss(features[0], targets, rules)
-            if features
+            if self.supervision != "answers"
             else torch.zeros_like(on_answer)
         )
         loss = on_answer + self.rule_weight * on_rules
         figures = [on_answer, on_rules, (scores.argmax(1) == targets).float().mean()]
+        if self.row_weight:
+            figures.append(row_loss(features[0], targets))
+            loss = loss + self.row_weight * figures[-1]
         if self.supervision == "attributes":
             assert attributes is not None
             figures.append(self.attribute_head.loss(features[1], attributes))
@@ -60,6 +67,8 @@ class Objective(nn.Module):
 
     def _outputs(self, panels: Tensor) -> Sequence[Tensor]:
         """Return the scores, then the features that the supervision needs."""
+        if self.row_weight:
+            return self.model.scores_and_rows(without_context(panels) if self.blind else panels)
         if self.supervision == "answers":
             return [checked_scores(self.model, panels)]
         method, count = NEEDS[self.supervision][0], len(panels)

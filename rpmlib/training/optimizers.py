@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from rpmlib.training.settings import Settings
+from rpmlib.training.soap import Soap
 
 MUON_RATE = 3  # times `lr`, so that one rate suits both halves
 MUON_MOMENTUM = 0.95
@@ -15,25 +16,20 @@ MUON_MOMENTUM = 0.95
 def make_optimizers(
     module: nn.Module, settings: Settings, bf16: bool, fused: bool
 ) -> list[torch.optim.Optimizer]:
-    """`muon` is Muon for the weights of linear layers and convolutions, and AdamW for the rest."""
+    """`muon` and `soap` take the weights of linear layers and convolutions, and AdamW the rest."""
+    for_matrices = {"muon": Muon, "soap": Soap}.get(settings.optimizer)
     layers = [m for m in module.modules() if isinstance(m, nn.Linear | nn.Conv1d | nn.Conv2d)]
     matrices = dict.fromkeys(
         m.weight
         for m in layers
-        if settings.optimizer == "muon" and isinstance(m.weight, nn.Parameter) and len(m.weight) > 1
+        if for_matrices and isinstance(m.weight, nn.Parameter) and len(m.weight) > 1
     )
     optimizers: list[torch.optim.Optimizer] = []
     if rest := [p for p in module.parameters() if p not in matrices]:
         optimizers.append(_standard(rest, settings, fused))
-    if matrices:
-        optimizers.append(
-            Muon(
-                list(matrices),
-                settings.lr,
-                settings.weight_decay,
-                torch.bfloat16 if bf16 else torch.float32,
-            )
-        )
+    if for_matrices and matrices:
+        dtype = torch.bfloat16 if bf16 else torch.float32
+        optimizers.append(for_matrices(list(matrices), settings.lr, settings.weight_decay, dtype))
     return optimizers
 
 

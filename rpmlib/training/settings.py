@@ -43,7 +43,7 @@ class Settings:
     steps: Count | None = None
     batch_size: BatchSize = 32
     micro_batch: BatchSize | None = None
-    optimizer: Literal["adam", "adamw", "radam", "sgd", "muon"] = "adamw"
+    optimizer: Literal["adam", "adamw", "radam", "sgd", "muon", "soap"] = "adamw"
     lr: Positive = 1e-3
     momentum: Rate = 0.9  # SGD's, or the first beta of Adam and its kin
     beta2: Rate = 0.999
@@ -54,6 +54,7 @@ class Settings:
     loss: Literal["ce", "bce", "own"] = "ce"
     rule_weight: Weight = 4.0
     attribute_weight: Weight = 4.0
+    row_weight: Weight = 0.0
     swap_rows: bool = False
     shuffle_candidates: bool = False
 

@@ -94,15 +94,20 @@ class Stepper:
         names = {parameter: name for name, parameter in self.objective.named_parameters()}
         for optimizer in self.optimizers:
             for parameter in optimizer.param_groups[0]["params"]:
-                # A fused optimiser walks raw memory: lay each moment out like its parameter.
+                saved = part(tensors, f"optimizer.{names[parameter]}")
                 optimizer.state[parameter] = {
-                    key: value.to(
-                        self.device if optimizer.defaults.get("fused") else "cpu", copy=True
-                    )
-                    if key == "step"
-                    else torch.empty_like(parameter).copy_(value)
-                    for key, value in part(tensors, f"optimizer.{names[parameter]}").items()
+                    key: self._placed(key, value, parameter, optimizer)
+                    for key, value in saved.items()
                 }
+
+    def _placed(
+        self, key: str, value: Tensor, parameter: Tensor, optimizer: torch.optim.Optimizer
+    ) -> Tensor:
+        if key == "step":
+            return value.to(self.device if optimizer.defaults.get("fused") else "cpu", copy=True)
+        if value.shape == parameter.shape:  # a fused optimiser needs both laid out alike
+            return torch.empty_like(parameter).copy_(value)
+        return value.to(self.device, copy=True)
 
 
 def _use_channels_last(model: nn.Module) -> None:

@@ -13,10 +13,9 @@ from pydantic.dataclasses import dataclass
 from torch import Tensor, nn
 
 from rpmlib.models.baselines.parts import average, for_all_candidates, pool
-from rpmlib.models.batch_norm import BatchNorm2d
+from rpmlib.models.batch_norm import BatchNorm2d, FeatureNorm
 from rpmlib.models.blocks import (
     CHECKED,
-    FeatureNorm,
     Outputs,
     Rate,
     ResidualBlock,
