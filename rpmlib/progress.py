@@ -1,6 +1,8 @@
-"""The one progress bar."""
+"""The one progress bar, and a forecast of how long it will run."""
 
+import math
 import sys
+import time
 from typing import Any
 
 from tqdm import tqdm
@@ -21,3 +23,25 @@ def progress_bar(label: str, total: int | None, unit: str, **more: Any) -> "tqdm
     return tqdm(
         desc=label, total=total, unit=f" {unit}", file=sys.stdout, smoothing=0, **options | more
     )
+
+
+class Forecast:
+    """Say once how long the steps will take, from their speed when start-up is over."""
+
+    WARM_UP, SAMPLE = 10, 10  # seconds
+
+    def __init__(self, bar: "tqdm[Any]") -> None:
+        self._bar, self._started = bar, time.monotonic()
+        self._first: tuple[float, int] | None = None
+        self._said = bar.disable
+
+    def update(self) -> None:
+        now, bar = time.monotonic(), self._bar
+        if self._said or now - self._started < self.WARM_UP:
+            return
+        since, first_step = self._first = self._first or (now, bar.n)
+        if now - since >= self.SAMPLE and bar.n > first_step:
+            minutes = (bar.total - bar.n) * (now - since) / (bar.n - first_step) / 60
+            left = f"{minutes / 60:.1f} hours" if minutes > 120 else f"{math.ceil(minutes)} min"
+            bar.write(f"At this speed, training takes about {left} more.", file=sys.stdout)
+            self._said = True

@@ -4,14 +4,16 @@ import pytest
 import torch
 
 import rpmlib
-from rpmlib.models.hcv_arr import RELATIONS, HcvArrConfig, WindowBlock
-from rpmlib.models.relations import ARR
+from rpmlib.models.blocks import TransformerBlock
+from rpmlib.models.hcv_arr_compact import FirstConvolution
+from rpmlib.models.relations import ARR, RELATIONS
+from rpmlib.models.windows import WindowBlock
 from rpmlib.training.job import resolve
 
 
 def test_arr_is_equations_7_and_8():
     torch.manual_seed(0)
-    arr, lines = ARR(side=3, width=4).double(), torch.randn(2, 10, 3, 3, 4).double()
+    arr, lines = ARR((3, 3, 4)).double(), torch.randn(2, 10, 3, 3, 4).double()
     q, mixed = arr.q, arr(lines)
     for k in range(8):
         R = {1: lines[:, 0], 2: lines[:, 1], 3: lines[:, 2 + k]}
@@ -29,7 +31,7 @@ def test_arr_is_equations_7_and_8():
 
 
 def test_arr_does_not_overflow():
-    assert ARR(1, 8)(1e4 * torch.randn(1, 10, 1, 1, 8)).isfinite().all()
+    assert ARR((1, 1, 8))(1e4 * torch.randn(1, 10, 1, 1, 8)).isfinite().all()
 
 
 def test_paper_sizes():
@@ -71,7 +73,7 @@ def test_paper_protocol():
 
 @pytest.mark.parametrize(("shifted", "bands"), [(False, [0, 5, 10]), (True, [0, 2, 7, 10])])
 def test_a_token_sees_its_own_window_and_no_more(shifted, bands):
-    block = WindowBlock(HcvArrConfig(), stage=1, shifted=shifted, drop_path=0)
+    block = WindowBlock(TransformerBlock(128, 8, 4), side=10, window=5, shifted=shifted)
     band = torch.bucketize(torch.arange(10), torch.tensor(bands), right=True)
     for y, x in product((0, 3, 9), repeat=2):
         tokens = torch.randn(1, 10, 10, 128, requires_grad=True)
@@ -80,7 +82,7 @@ def test_a_token_sees_its_own_window_and_no_more(shifted, bands):
 
 
 def test_position_bias_depends_on_the_offset_alone():
-    offsets = WindowBlock(HcvArrConfig(), 2, False, 0).offsets
+    offsets = WindowBlock(TransformerBlock(8, 2, 1), 5, 5, False).offsets
     places = list(product(range(5), repeat=2))
     pairs = {
         ((a[0] - b[0], a[1] - b[1]), int(offsets[i, j]))
@@ -105,7 +107,9 @@ def test_the_other_reasoners_follow_their_definitions():
     torch.manual_seed(0)
     lines = torch.randn(2, 10, 3, 3, 4, dtype=torch.double)
     a, b, c = lines[1, 0], lines[1, 1], lines[1, 7]
-    mean, scalar, dist3 = (RELATIONS[name](3, 4).double() for name in ("mean", "scalar", "dist3"))
+    mean, scalar, dist3 = (
+        RELATIONS[name]((3, 3, 4)).double() for name in ("mean", "scalar", "dist3")
+    )
     torch.testing.assert_close(mean(lines)[1, 5], torch.cat([a + b, a + c, b + c], -1) / 2)
     torch.testing.assert_close(dist3(lines)[1, 5], (a - b) ** 2 + (b - c) ** 2 + (c - a) ** 2)
     wa, wc = torch.stack([(scalar.q * a).sum(), (scalar.q * c).sum()]).softmax(0)
@@ -114,7 +118,38 @@ def test_the_other_reasoners_follow_their_definitions():
 
 def test_a_redrawn_q_is_small_new_each_time_and_never_saved():
     torch.manual_seed(0)
-    redrawn, lines = RELATIONS["redrawn"](20, 64).eval(), torch.randn(1, 10, 20, 20, 64)
+    redrawn, lines = RELATIONS["redrawn"]((20, 20, 64)).eval(), torch.randn(1, 10, 20, 20, 64)
     assert not torch.equal(redrawn(lines), redrawn(lines))
     assert redrawn.q.std() == pytest.approx((2 / (20 * 20 * 64)) ** 0.5, rel=0.02)
     assert not redrawn.state_dict()
+
+
+@pytest.mark.parametrize("name", ["arr", "scalar", "mean"])
+def test_disagreement_is_what_the_mixes_add_to_plain_means(name):
+    torch.manual_seed(0)
+    relation, lines = RELATIONS[name]((1, 3, 4)).double(), torch.randn(2, 10, 1, 3, 4).double()
+    gaps = relation(lines) - RELATIONS["mean"]((1, 3, 4))(lines)
+    torch.testing.assert_close(relation.disagreement(lines), 2 * sum(gaps.chunk(3, dim=-1)))
+
+
+def test_the_first_compact_convolution_is_an_ordinary_one():
+    layer, ink = FirstConvolution(patch=4, width=3).double(), torch.rand(2, 1, 12, 12).double()
+    kernel = layer.weight.permute(0, 2, 3, 1).reshape(3, 1, 4, 4)
+    expected = torch.nn.functional.conv2d(ink, kernel, stride=2, padding=2)[..., :6, :6]
+    torch.testing.assert_close(layer(ink), expected)
+
+
+def test_the_compact_form_has_three_scales_a_q_for_each_and_one_reasoner():
+    model = rpmlib.build_model("hcv_arr", "cpu")
+    stages = model.branches(torch.rand(1, 16, 80, 80))
+    assert [(conv.shape[2], tokens.shape[2]) for conv, tokens in stages] == [(6, 6), (3, 3), (1, 1)]
+    assert sum(name.endswith("arr.q") for name, _ in model.named_parameters()) == 3
+    assert len({(r.lines.code, r.judge) for r in model.reasoners}) == 1
+    rows = model.scores_and_rows(torch.rand(2, 16, 80, 80))[1]
+    torch.testing.assert_close(rows.norm(dim=-1), torch.ones(2, 10))
+
+
+@pytest.mark.parametrize(("preset", "option"), [("cpu", "dropout: 0.2"), ("paper", "cells: 4")])
+def test_an_option_of_the_other_form_is_refused(preset, option):
+    with pytest.raises(ValueError, match="has no effect unless compact"):
+        rpmlib.build_model("hcv_arr", preset, option)

@@ -18,6 +18,8 @@ CASES = [
     *[("hcv_arr", "smoke", {"encoder": name}) for name in ("conv", "vit")],
     *[("hcv_arr", "smoke", {"reasoner": name}) for name in ("scalar", "dist3", "mean")],
     ("hcv_arr", "smoke", {"stages": 1}),
+    ("hcv_arr", "cpu", {"contrast": True, "columns": True, "encoder": "conv"}),
+    ("hcv_arr", "cpu", {"reasoner": "dist3", "stages": 2, "encoder": "vit", "blocks": 2}),
     ("mrnet", "smoke", {"contrast": True}),
     ("wren", "smoke", {"tags": False}),
     ("grouped_net", "smoke", {"encoder": "patches"}),

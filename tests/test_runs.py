@@ -38,6 +38,7 @@ def assert_same_outcome(run, other):
         {"optimizer": "muon", "swap_rows": True, "options": {"reasoner": "redrawn"}},
         {"model": "vitcn", "options": {"sample": True}, "patience": 1},
         {"model": "grouped_net", "supervision": "attributes", "fresh": True},
+        {"preset": "cpu", "per_layout": 20, "steps": 22, "batch_size": 4},
         {"model": "mrnet", "optimizer": "sgd"},
         {"model": "mxgnet", "optimizer": "radam"},
     ],

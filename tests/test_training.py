@@ -1,7 +1,9 @@
 import json
 import math
 from dataclasses import replace
-from itertools import cycle
+from functools import partial
+from itertools import count, cycle, permutations
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,12 +11,15 @@ import torch
 from helpers import python, rewrite, weights
 
 import rpmlib
+from rpmlib import progress
 from rpmlib.data.batches import Panels, TrainingBatches
 from rpmlib.models.registry import MODELS
 from rpmlib.puzzles.checker import solve
 from rpmlib.training import loop
 from rpmlib.training.evaluation import accuracy_table
 from rpmlib.training.optimizers import orthogonalised
+from rpmlib.training.row_loss import TEMPERATURE, row_loss
+from rpmlib.training.soap import Soap
 
 CPU = torch.device("cpu")
 
@@ -62,7 +67,7 @@ def test_a_run_folder(model, dataset):
 
 
 def test_the_loop_learns():
-    options = {"image_size": 32, "patch": 8, "widths": [24, 48, 48]}
+    options = {"image_size": 32, "patch": 4, "widths": [24, 48, 48]}
     run = rpmlib.train(
         preset="cpu", layouts="C", per_layout=3000, steps=250, batch_size=32, options=options
     )
@@ -101,7 +106,9 @@ def test_making_puzzles_needs_no_torch():
         {"seed": 1},
         {"data_seed": 1},
         {"loss": "bce"},
-        {"supervision": "answers"},
+        {"supervision": "rules"},
+        {"row_weight": 1},
+        {"optimizer": "soap"},
         {"swap_rows": True},
         {"optimizer": "muon"},
         {"weight_decay": 0.1},
@@ -125,11 +132,12 @@ def test_test_puzzles_have_no_say_in_the_weights(folder):
 
 
 def test_answers_only_training_never_sees_rules(folder):
-    before = rpmlib.train(dataset=folder, supervision="answers")
+    given = {"dataset": folder, "preset": "cpu", "steps": 3, "batch_size": 4}
+    before = rpmlib.train(**given)
     for file in folder.glob("*/*.npz"):
         file.with_suffix(".xml").unlink()
         rewrite(file, without=["meta_matrix"])
-    assert weights(rpmlib.train(dataset=folder)) == weights(before)
+    assert weights(rpmlib.train(**given)) == weights(before)
     with pytest.raises(ValueError, match="does not give its rules"):
         rpmlib.train(dataset=folder, supervision="rules")
 
@@ -248,3 +256,43 @@ def test_muon_keeps_directions_and_evens_out_their_sizes(shape):
     core = u.T @ orthogonalised(torch.stack([matrix, 9 * matrix]), torch.float32)[1] @ vt.T
     torch.testing.assert_close(core, core.diag().diag(), atol=1e-3, rtol=0)
     assert 0.6 < core.diag().min() < core.diag().max() < 1.25
+
+
+def test_soap_solves_a_badly_scaled_problem_that_adam_crawls_through():
+    losses = []
+    for make in (partial(Soap, dtype=torch.float32), torch.optim.AdamW):
+        torch.manual_seed(0)
+        mixing = torch.logspace(0, -2, 12)[:, None] * torch.linalg.qr(torch.randn(12, 12)).Q
+        x, wanted = torch.randn(200, 12) @ mixing, torch.randn(12, 5)
+        weight = torch.zeros(12, 5, requires_grad=True)
+        optimizer = make([weight], lr=0.05, weight_decay=0)
+        for step in range(200):
+            optimizer.zero_grad()
+            (x @ (weight - wanted)).square().mean().backward()
+            optimizer.param_groups[0]["lr"] = 0.1 * (1 - step / 200)
+            optimizer.step()
+        losses.append(float((weight.detach() - wanted).norm()))
+    assert losses[0] < losses[1] / 10
+
+
+def test_the_row_loss_is_infonce_over_the_whole_batch():
+    torch.manual_seed(0)
+    rows, targets = torch.nn.functional.normalize(torch.randn(3, 10, 5), dim=-1), [4, 0, 7]
+    terms = []
+    for puzzle, target in enumerate(targets):
+        for a, b in permutations((0, 1, 2 + target), 2):
+            similarity = (rows @ rows[puzzle, a] / TEMPERATURE).double().exp()
+            similarity[puzzle, a] = 0
+            terms.append(-(similarity[puzzle, b] / similarity.sum()).log())
+    assert float(row_loss(rows, torch.tensor(targets))) == pytest.approx(np.mean(terms), rel=1e-5)
+
+
+def test_the_duration_is_forecast_once(monkeypatch, capsys):
+    clock = count(0, 2)  # seconds a step
+    monkeypatch.setattr(progress, "time", SimpleNamespace(monotonic=lambda: next(clock)))
+    with progress.progress_bar("training", 310, "steps") as bar:
+        forecast = progress.Forecast(bar)
+        for _ in range(100):
+            bar.update()
+            forecast.update()
+    assert capsys.readouterr().out.count("training takes about 10 min more") == 1

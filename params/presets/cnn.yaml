@@ -4,12 +4,10 @@ smoke:
   options: {image_size: 48, width: 8, hidden: 32}
 
 cpu:
-  supervision: answers
   shuffle_candidates: true
   options: {width: 64, hidden: 256, dropout: 0}
 
 gpu:
-  supervision: answers
   shuffle_candidates: true
 
 paper:

@@ -3,7 +3,7 @@
 
 smoke:  # seconds: shows that everything runs, and learns nothing
   per_layout: 20
-  supervision: rules
+  supervision: answers
   steps: 12
   batch_size: 8
   lr: 3.0e-3
@@ -14,7 +14,7 @@ smoke:  # seconds: shows that everything runs, and learns nothing
 
 cpu:  # about ten minutes on two cores
   per_layout: 10000
-  supervision: rules
+  supervision: answers
   steps: 3000
   epochs: 30  # ends a run on a small dataset sooner
   batch_size: 64
@@ -30,7 +30,7 @@ cpu:  # about ten minutes on two cores
 
 gpu:  # the cpu recipe, for full-size models and longer
   per_layout: 10000
-  supervision: rules
+  supervision: answers
   steps: 10000
   epochs: 60
   batch_size: 128

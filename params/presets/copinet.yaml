@@ -5,12 +5,10 @@ smoke:
   options: {image_size: 16, width: 8}
 
 cpu:
-  supervision: answers
   loss: bce
   options: {image_size: 40, width: 16, kernel: 1, residual: false}
 
 gpu:
-  supervision: answers
   loss: bce
 
 paper:

@@ -5,12 +5,10 @@ smoke:
   options: {image_size: 32, width: 4}
 
 cpu:
-  supervision: answers
   loss: bce
   options: {image_size: 40, width: 16, dropout: 0}
 
 gpu:
-  supervision: answers
   loss: bce
 
 paper:

@@ -11,10 +11,12 @@ smoke:
     hidden: [32, 16]
 
 cpu:
-  supervision: answers
   optimizer: soap
   lr: 1.2e-2
-  row_weight: 0.5
+  steps: 4000
+  epochs: 30
+  batch_size: 48
+  row_weight: 0.25
   options:
     compact: true
     patch: 16

@@ -4,12 +4,10 @@ smoke:
   options: {image_size: 32, width: 8, hidden: 8}
 
 cpu:
-  supervision: answers
   shuffle_candidates: true
   options: {image_size: 48, width: 16, hidden: 24, dropout: 0}
 
 gpu:
-  supervision: answers
   shuffle_candidates: true
 
 paper:

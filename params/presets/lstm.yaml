@@ -4,12 +4,10 @@ smoke:
   options: {image_size: 32, width: 4, hidden: 32}
 
 cpu:
-  supervision: answers
   shuffle_candidates: true
   options: {image_size: 48, width: 16, hidden: 128}
 
 gpu:
-  supervision: answers
   shuffle_candidates: true
 
 paper:

@@ -4,11 +4,9 @@ smoke:
   options: {image_size: 32, width: 4, features: 16}
 
 cpu:
-  supervision: answers
   options: {image_size: 40, width: 16, features: 32, columns: false, lines: pointwise}
 
-gpu:
-  supervision: answers
+gpu: {}
 
 paper:
   weight_decay: 1.0e-5

@@ -5,12 +5,10 @@ smoke:
   options: {image_size: 32, width: 4, hidden: 32, shared_edges: true}
 
 cpu:
-  supervision: answers
   shuffle_candidates: true
   options: {image_size: 32, width: 8, hidden: 128, dropout: 0, shared_edges: true}
 
 gpu:
-  supervision: answers
   shuffle_candidates: true
   options: {shared_edges: true}
 

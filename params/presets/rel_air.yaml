@@ -6,7 +6,6 @@ smoke:
 cpu:
   steps: 2000
   epochs: 30
-  supervision: answers
   options:
     image_size: 48
     crop: 16
@@ -17,8 +16,7 @@ cpu:
     dropout: 0
     unit_dropout: 0
 
-gpu:
-  supervision: answers
+gpu: {}
 
 paper:
   lr: 3.0e-4

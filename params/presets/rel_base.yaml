@@ -4,11 +4,9 @@ smoke:
   options: {image_size: 32, width: 8, kernel: 3, hidden: 32}
 
 cpu:
-  supervision: answers
   options: {image_size: 48, width: 16, kernel: 3, hidden: 128, dropout: 0, unit_dropout: 0}
 
-gpu:
-  supervision: answers
+gpu: {}
 
 paper:
   lr: 3.0e-4

@@ -4,12 +4,10 @@ smoke:
   options: {image_size: 40, width: 4, blocks: 1, hidden: 32}
 
 cpu:
-  supervision: answers
   shuffle_candidates: true
   options: {image_size: 80, width: 32, blocks: 1, hidden: 256, dropout: 0}
 
 gpu:
-  supervision: answers
   shuffle_candidates: true
 
 paper:

@@ -6,11 +6,9 @@ smoke:
 cpu:
   steps: 2000
   epochs: 30
-  supervision: answers
   options: {image_size: 32, width: 8, blocks: 1, dropout: 0}
 
-gpu:
-  supervision: answers
+gpu: {}
 
 paper:
   lr: 1.0e-4

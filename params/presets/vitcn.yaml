@@ -1,7 +1,6 @@
 # ViTCN, laid over common.yaml. Options that are left out have the paper's values.
 
 smoke:
-  supervision: answers
   loss: bce
   options:
     image_size: 32
@@ -12,7 +11,6 @@ smoke:
 cpu:
   steps: 4000
   epochs: 30
-  supervision: answers
   loss: bce
   options:
     image_size: 80
@@ -25,7 +23,6 @@ cpu:
     residual: false
 
 gpu:
-  supervision: answers
   loss: bce
 
 paper:

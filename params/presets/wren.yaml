@@ -6,12 +6,10 @@ smoke:
 
 cpu:
   precision: fp32
-  supervision: answers
   options: {image_size: 48, width: 16, hidden: 48, dropout: 0}
 
 gpu:
   precision: fp32
-  supervision: answers
 
 paper:
   precision: fp32

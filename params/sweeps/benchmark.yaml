@@ -2,9 +2,7 @@ title: Every solver, side by side
 grid:
   dataset: [iraven, raven]
 presets:
-  smoke: {supervision: answers}
   cpu:
-    supervision: answers
     test_puzzles: 2800
     search: {lr: [1.0e-3, 4.0e-3, 1.6e-2], share: 0.2}
     budget:
@@ -27,7 +25,6 @@ presets:
         SRAN: 910
         DCNet: 1500
         MRNet: 1800
-  gpu: {supervision: answers}
   paper:
     budget: {means: each trained as long as its own protocol says}
 rows:

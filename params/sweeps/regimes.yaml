@@ -1,5 +1,6 @@
 title: GroupedNet on A-I-RAVEN's single-attribute regimes
 model: grouped_net
+supervision: rules
 presets:
   cpu: {test_puzzles: 2800}
 rows:

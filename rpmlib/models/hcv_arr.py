@@ -83,8 +83,8 @@ class HcvArrConfig:
     # The compact form, and the options that only it has.
     compact: bool = False
     cells: Annotated[int, Field(ge=2)] = 6  # across the first map; panels are resampled to fit
-    objects: Counts = (5, 2)  # attention pools, of the first stage and of those after it
-    panel_groups: PositiveInt = 16  # groups that see the whole of the last map
+    objects: Counts = (6, 2)  # attention pools, of the first stage and of those after it
+    panel_groups: PositiveInt = 12  # groups that see the whole of the last map
     group_size: PositiveInt = 2
 
     def __post_init__(self) -> None:

@@ -26,8 +26,8 @@ from rpmlib.models.windows import WindowBlock
 if TYPE_CHECKING:
     from rpmlib.models.hcv_arr import HcvArrConfig
 
-GROUPS_AN_OBJECT = 4
-CODE, HIDDEN, VERDICT = 32, 64, 8  # features of a row's code, the shared MLPs, a group's verdict
+GROUPS_AN_OBJECT = 6
+CODE, HIDDEN, VERDICT = 24, 48, 8  # features of a row's code, the shared MLPs, a group's verdict
 Q_START = 8.0  # so that a mix starts near the larger of its two values
 PLACE_GAIN = 5.0  # lets a pool's liking for places change as fast as its liking for features
 
@@ -94,9 +94,9 @@ class Objects(nn.Module):
         super().__init__()
         self.keys = nn.Linear(width, objects, bias=False)
         self.looks = nn.Linear(width, features, bias=False)
-        # So that the pools differ, each starts with a leaning: to one of the sides, or the middle.
+        # So that the pools differ, each starts with a leaning: to a side, the middle, or none.
         y, x = torch.cartesian_prod(*[torch.linspace(-1, 1, side)] * 2).T
-        leanings = [x, -x, y, -y, -x * x - y * y]
+        leanings = [x, -x, y, -y, -x * x - y * y, 0 * x]
         start = torch.stack([leanings[i % len(leanings)] for i in range(objects)], dim=1)
         self.places = nn.Parameter(3 * start / PLACE_GAIN)
 

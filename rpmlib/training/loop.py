@@ -21,7 +21,7 @@ from rpmlib.data.batches import Panels, as_input
 from rpmlib.data.collection import Puzzles
 from rpmlib.data.records import short_hash
 from rpmlib.models.registry import ModelCode
-from rpmlib.progress import progress_bar
+from rpmlib.progress import Forecast, progress_bar
 from rpmlib.training import runs
 from rpmlib.training.building import instantiate
 from rpmlib.training.dataset import training_batches
@@ -150,7 +150,7 @@ class Loop:
         """Do the whole run, yielding wherever it may be saved."""
         progress, patience = self.progress, self.settings.patience or math.inf
         with self._bar("training", self.steps, "steps", progress.step) as bar:
-            clock = time.monotonic() - progress.seconds
+            clock, forecast = time.monotonic() - progress.seconds, Forecast(bar)
             while progress.validated < self.steps and progress.stale < patience:
                 if self._validation_is_due():
                     for _ in self._score(self.val):
@@ -163,6 +163,7 @@ class Loop:
                 else:
                     self._train_step()
                     bar.update()
+                    forecast.update()
                 progress.seconds = time.monotonic() - clock
                 yield
 

@@ -88,7 +88,7 @@ def show_lines(puzzle: Puzzle) -> Figure:
 def worked_example(rows: dict[str, list[float]], q: list[float]) -> pd.DataFrame:
     """Put three rows' features, a column each, through the library's ARR and through DIST3."""
     r1, r2, r3 = torch.tensor(list(rows.values())).T
-    arr = ARR(1, len(q)).requires_grad_(False)
+    arr = ARR((1, 1, len(q))).requires_grad_(False)
     arr.q.copy_(torch.tensor(q))
     lines = torch.stack([r1, r2, *[r3] * 8]).view(1, 10, 1, 1, -1)
     mixes = arr(lines)[0, 0].view(3, -1)
@@ -105,7 +105,7 @@ def plot_mixing(qs: tuple[float, ...] = (-3, 0, 1, 3)) -> Figure:
     """Draw ARR's weight and mix for one feature, beside DIST3's term, as Ri moves past Rj = 0."""
     figure, (weights, mixes, distance) = new_figure(10.5, 3, 1, 3, sharex=True)
     x = torch.linspace(-2, 2, 101)
-    arr = ARR(1, 1).requires_grad_(False)
+    arr = ARR((1, 1, 1)).requires_grad_(False)
     for q, color in zip(qs, PALETTE, strict=False):
         arr.q.fill_(q)
         weights.plot(x, torch.sigmoid(q * x), color=color, label=f"q = {q:g}")
@@ -129,6 +129,7 @@ def arr_weights(model: Any, puzzles: Puzzles) -> list[Tensor]:
 def plot_q(trained: Any, start: Any, weights: list[Tensor]) -> Figure:
     """Draw each stage's q, how training moved it, and the weights that it gives."""
     figure, axes = new_figure(10.5, 8, 3, len(weights), squeeze=False, height_ratios=(1.2, 1, 0.8))
+    top = max(float(reasoner.arr.q.detach().abs().max()) for reasoner in trained.reasoners)
     for i, (maps, moves, spread) in enumerate(axes.T):
         q, q0 = (model.reasoners[i].arr.q.detach() for model in (trained, start))
         shown = picture(
@@ -136,8 +137,8 @@ def plot_q(trained: Any, start: Any, weights: list[Tensor]) -> Figure:
             mosaic(rearrange(q, "h w c -> c h w")),
             f"q, stage {i + 1}: a tile a channel",
             cmap=SIGNED,
-            vmin=-3,
-            vmax=3,
+            vmin=-top,
+            vmax=top,
             interpolation="nearest",
         )
         moves.axline((0, 0), slope=1, color=GREY, linewidth=1)

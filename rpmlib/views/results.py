@@ -73,6 +73,8 @@ def plot_learning(run: Run) -> Figure:
     losses.plot(val["step"], val["val_loss"], "o-", color=ORANGE, ms=4, label="answers, validation")
     if log["rule_loss"].notna().any():
         losses.plot(log["step"], log["rule_loss"], ":", color=GREEN, label="rules, training")
+    if "row_loss" in log:
+        losses.plot(log["step"], log["row_loss"], ":", color=GREEN, label="rows, training")
     if "attribute_loss" in log:
         losses.plot(
             log["step"], log["attribute_loss"], ":", color=RED, label="attributes, training"
