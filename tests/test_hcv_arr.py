@@ -146,7 +146,7 @@ def test_the_compact_form_has_three_scales_a_q_for_each_and_one_reasoner():
     assert sum(name.endswith("arr.q") for name, _ in model.named_parameters()) == 3
     assert len({(r.lines.code, r.judge) for r in model.reasoners}) == 1
     rows = model.scores_and_rows(torch.rand(2, 16, 80, 80))[1]
-    torch.testing.assert_close(rows.norm(dim=-1), torch.ones(2, 10))
+    torch.testing.assert_close(torch.stack([x.norm(dim=-1) for x in rows]), torch.ones(3, 2, 10))
 
 
 @pytest.mark.parametrize(("preset", "option"), [("cpu", "dropout: 0.2"), ("paper", "cells: 4")])

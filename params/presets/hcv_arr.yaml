@@ -12,11 +12,11 @@ smoke:
 
 cpu:
   optimizer: soap
-  lr: 1.2e-2
-  steps: 4000
+  lr: 8.0e-3
+  steps: 3400
   epochs: 30
   batch_size: 48
-  row_weight: 0.25
+  row_weight: 0.5
   options:
     compact: true
     patch: 16

@@ -299,12 +299,15 @@ class HcvArr(Solver):
         scores_BK, features_BKD, _ = self.reason(maps)
         return scores_BK, features_BKD, maps[-1].flatten(2)
 
-    def scores_and_rows(self, panels_BPSS: Tensor) -> tuple[Tensor, Tensor]:
-        """Return the scores, and (B, L, D) rows of length 1, in which all codes weigh alike."""
+    def scores_and_rows(self, panels_BPSS: Tensor) -> tuple[Tensor, list[Tensor]]:
+        """Return the scores, and each stage's (B, L, D) rows of length 1.
+
+        Each stage has a row loss of its own. Under a joint one, the last stage learns the large
+        shapes, and the first, which must read the small ones, loses its easiest examples.
+        """
         scores_BK, _, rows = self.reason(self.encode(panels_BPSS))
-        count = sum(x.shape[2:4].numel() for x in rows)
-        units = [x * (count * (x * x).sum(-1, keepdim=True) + 1e-8).rsqrt() for x in rows]
-        return scores_BK, torch.cat([x.flatten(2) for x in units], dim=-1)
+        lengths = [x.shape[2:4].numel() * (x * x).sum(-1, keepdim=True) + 1e-8 for x in rows]
+        return scores_BK, [(x * n.rsqrt()).flatten(2) for x, n in zip(rows, lengths, strict=True)]
 
     def attention_map(self, panels_BPSS: Tensor) -> Tensor:
         """Return (B, P, H, W): the attention each place receives, averaged over all blocks."""

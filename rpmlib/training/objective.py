@@ -57,7 +57,7 @@ class Objective(nn.Module):
         loss = on_answer + self.rule_weight * on_rules
         figures = [on_answer, on_rules, (scores.argmax(1) == targets).float().mean()]
         if self.row_weight:
-            figures.append(row_loss(features[0], targets))
+            figures.append(torch.stack([row_loss(rows, targets) for rows in features[0]]).mean())
             loss = loss + self.row_weight * figures[-1]
         if self.supervision == "attributes":
             assert attributes is not None
