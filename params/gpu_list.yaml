@@ -1,14 +1,17 @@
 # The runs that need a GPU, most telling first: python -m benchmarks.gpu_list
-# The gpu preset has the papers' sizes, and a shorter schedule than theirs.
 
-hcv_arr_raven_fair: {model: hcv_arr, dataset: raven_fair, preset: gpu, supervision: answers}
-grouped_net_iraven: {model: grouped_net, dataset: iraven, preset: gpu, supervision: answers}
+# HCV-ARR's three headline figures: the compact form, then the paper's own model and protocol.
+hcv_arr_iraven: {model: hcv_arr, dataset: iraven, preset: gpu}
+hcv_arr_raven_fair: {model: hcv_arr, dataset: raven_fair, preset: gpu}
+hcv_arr_raven: {model: hcv_arr, dataset: raven, preset: gpu}
+hcv_arr_paper_iraven: {model: hcv_arr, dataset: iraven, preset: paper}
+
+# ViTCN's headline figure, and what is left of it under a fair answer set.
 vitcn_raven: {model: vitcn, dataset: raven, preset: gpu}
 vitcn_iraven: {model: vitcn, dataset: iraven, preset: gpu}
-hcv_arr_iraven: {model: hcv_arr, dataset: iraven, preset: gpu, supervision: answers}
-hcv_arr_raven: {model: hcv_arr, dataset: raven, preset: gpu, supervision: answers}
-hcv_arr_raven_contrast:
-  {model: hcv_arr, dataset: raven, preset: gpu, supervision: answers, options: {contrast: true}}
+
+grouped_net_iraven: {model: grouped_net, dataset: iraven, preset: gpu}
+hcv_arr_raven_contrast: {model: hcv_arr, dataset: raven, preset: gpu, options: {contrast: true}}
 
 # The ablations, under the papers' full protocol. These are 48 runs of up to 200 epochs.
 attention: {sweep: attention, preset: paper}

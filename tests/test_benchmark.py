@@ -166,6 +166,11 @@ def test_the_reference_results_are_those_of_the_shipped_file():
         assert (settings.supervision, run.accuracy["count"].min()) == ("answers", 400)
 
 
+def test_a_rows_own_presets_hold_only_there():
+    cpu, paper = (rpmlib.Sweep("benchmark", preset=p).plan.rows[0] for p in ("cpu", "paper"))
+    assert (cpu.parameters["options"]["patch"], paper.parameters["options"]) == ("20", {})
+
+
 def test_published_figures_follow_the_dataset():
     table = rpmlib.reference_results("benchmark").table().set_index("row")["published"]
     assert table[["MRNet, dataset=iraven", "MRNet, dataset=raven"]].tolist() == [81.0, 84.0]

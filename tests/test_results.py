@@ -3,6 +3,7 @@
 import json
 import math
 import shutil
+from dataclasses import asdict
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,9 @@ from scipy import stats
 
 import rpmlib
 from rpmlib import views
+from rpmlib.training.job import resolve
 from rpmlib.training.sweeps.statistics import estimate
+from rpmlib.training.writer import identity
 from rpmlib.views import benchmark
 
 AWKWARD = r"[*] 5% a_b & <i>$x$</i> | \input{y}"
@@ -232,8 +235,9 @@ def test_the_reference_results_are_those_of_the_shipped_sweeps(name):
     assert len(results.groups()) == 1
     for row in plan.rows:
         assert [run.settings["seed"] for run in results.rows[row.label]] == plan.seeds
+        settings = asdict(resolve(row.parameters | {"device": "cpu"})[0])
         for run in results.rows[row.label]:
+            wanted = settings | {"seed": run.settings["seed"]}
             assert run.metrics["train_puzzles"] == 42_000
             assert run.accuracy["count"].min() == 400
-            for option, value in row.parameters["options"].items():
-                assert str(run.settings["options"][option]).lower() == value
+            assert identity(run.record) == identity(run.record | {"settings": wanted})

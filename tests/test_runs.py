@@ -210,7 +210,9 @@ def test_a_later_format_is_refused():
         rpmlib.Run(run.folder)
 
 
-@pytest.mark.parametrize(("model", "floor"), [("hcv_arr", 75), ("vitcn", 75), ("grouped_net", 97)])
+@pytest.mark.parametrize(
+    ("model", "floor"), [("hcv_arr", 75), ("hcv_arr_rules", 75), ("vitcn", 75), ("grouped_net", 97)]
+)
 def test_reference_runs_give_their_recorded_predictions(model, floor):
     run = rpmlib.Run(ROOT / "outputs" / "reference" / model)
     assert run.metrics["test"]["average"] == pytest.approx(run.accuracy["accuracy"]["all"])

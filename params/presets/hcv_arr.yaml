@@ -26,11 +26,18 @@ cpu:
     mlp_ratio: 1
     columns: false
 
-gpu:
+gpu:  # the same recipe, wider and for longer
+  optimizer: soap
+  lr: 6.0e-3
+  row_weight: 0.5
   options:
-    dropout: 0.1
-    channel_dropout: 0
-    drop_path: 0.1
+    compact: true
+    patch: 16
+    widths: [96, 128, 192]
+    head_width: 32
+    window: 3
+    mlp_ratio: 2
+    columns: false
 
 paper:
   loss: bce

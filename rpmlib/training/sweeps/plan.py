@@ -35,7 +35,7 @@ MAX_RUNS = 1_000
 RUN_KEYS = tuple(name for name in SETTING_NAMES if name != "seed")
 _PRESET_KEYS = ("budget", "search", *RUN_KEYS)
 SWEEP_KEYS = ("title", "seeds", "rows", "only", "grid", "presets", *_PRESET_KEYS)
-_ROW_KEYS = ("published", *RUN_KEYS)
+_ROW_KEYS = ("published", "presets", *RUN_KEYS)
 _LENGTHS = {"steps", "epochs", "patience"}
 _Steps = Annotated[int, Field(gt=0, le=10**9)]
 
@@ -97,9 +97,7 @@ def _plan(content: dict[str, Any], changes: dict[str, Any], name: str) -> Plan:
     keys = content | by_preset.get(preset, {}) | changes
     search, budget = _section(Search, keys, "search"), _section(Budget, keys, "budget")
 
-    filed_rows, new_rows = (
-        _sections(side.get("rows"), "rows", _ROW_KEYS) for side in (content, changes)
-    )
+    filed_rows, new_rows = (_rows(side.get("rows"), preset) for side in (content, changes))
     named = filed_rows | new_rows
     timed = {}  # the runs for which the budget's steps were measured
     for label, steps in budget.steps.items() if budget else ():
@@ -136,6 +134,17 @@ def _plan(content: dict[str, Any], changes: dict[str, Any], name: str) -> Plan:
     if count > 1:
         raise ValueError(f"{count} rows would be named {label!r}; give each row and value once")
     return Plan(str(asked.get("title") or name), preset, seeds, rows)
+
+
+def _rows(value: Any, preset: str) -> dict[str, dict[str, Any]]:
+    """Return each row's values, with those that it has under this preset."""
+    rows = _sections(value, "rows", _ROW_KEYS)
+    for label, own in rows.items():
+        by_preset = _sections(own.pop("presets", None), f"rows: {label}: presets", RUN_KEYS)
+        check_names(by_preset, preset_names(), "preset")
+        if preset in by_preset:
+            rows[label] = overlaid(own, by_preset[preset])
+    return rows
 
 
 def _design(parameters: Mapping[str, Any]) -> str:
