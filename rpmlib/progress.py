@@ -32,7 +32,7 @@ class Forecast:
 
     def __init__(self, bar: "tqdm[Any]") -> None:
         self._bar, self._started = bar, time.monotonic()
-        self._first: tuple[float, int] | None = None
+        self._first: tuple[float, float] | None = None
         self._said = bar.disable
 
     def update(self) -> None:

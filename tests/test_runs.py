@@ -211,7 +211,7 @@ def test_a_later_format_is_refused():
 
 
 @pytest.mark.parametrize(
-    ("model", "floor"), [("hcv_arr", 75), ("hcv_arr_rules", 75), ("vitcn", 75), ("grouped_net", 97)]
+    ("model", "floor"), [("hcv_arr", 90), ("hcv_arr_rules", 75), ("vitcn", 75), ("grouped_net", 97)]
 )
 def test_reference_runs_give_their_recorded_predictions(model, floor):
     run = rpmlib.Run(ROOT / "outputs" / "reference" / model)

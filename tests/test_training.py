@@ -116,7 +116,7 @@ def test_making_puzzles_needs_no_torch():
     ],
 )
 def test_each_setting_has_an_effect(change):
-    changed, usual = rpmlib.train(**change), rpmlib.train()
+    changed, usual = (rpmlib.train(**given, val_every=12) for given in (change, {}))
     assert changed.folder != usual.folder
     assert weights(changed) != weights(usual)
 

@@ -12,11 +12,11 @@ smoke:
 
 cpu:
   optimizer: soap
-  lr: 8.0e-3
+  lr: 6.0e-3
   steps: 3400
   epochs: 30
   batch_size: 48
-  row_weight: 0.5
+  row_weight: 1.2
   options:
     compact: true
     patch: 16
@@ -29,7 +29,7 @@ cpu:
 gpu:  # the same recipe, wider and for longer
   optimizer: soap
   lr: 6.0e-3
-  row_weight: 0.5
+  row_weight: 1.2
   options:
     compact: true
     patch: 16

@@ -106,7 +106,7 @@ class HcvArrConfig:
             )
         if any(side > self.window and side % self.window for side in self.sides):
             raise ValueError(f"window {self.window} does not tile maps of sides {self.sides}")
-        if any(width % self.head_width for width in self.widths):
+        if not self.compact and any(width % self.head_width for width in self.widths):
             raise ValueError(f"head_width {self.head_width} does not divide widths {self.widths}")
 
     @property
@@ -251,8 +251,9 @@ class HcvArr(Solver):
         stages = range(len(config.sides))
         if config.compact:
             self.stages = nn.ModuleList(CompactStage(config, stage) for stage in stages)
-            self.reasoners: Any = nn.ModuleList(compact_reasoners(config))
-            self.feature_size = VERDICT * sum(r.lines.groups for r in self.reasoners)
+            reasoners = compact_reasoners(config)
+            self.reasoners: Any = nn.ModuleList(reasoners)
+            self.feature_size = VERDICT * sum(r.lines.groups for r in reasoners)
             self.score: nn.Module = Vote()
             return
         self.stages = nn.ModuleList(ConViTStage(config, stage) for stage in stages)

@@ -1,6 +1,7 @@
 """Show a run: its settings, its learning curves, and its accuracy beside the published figures."""
 
 import textwrap
+from dataclasses import asdict
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ from torch import nn
 
 from rpmlib import workspace
 from rpmlib.data.collection import Puzzles
+from rpmlib.models.registry import MODELS
 from rpmlib.puzzles.generator import DATASET_TITLES
 from rpmlib.puzzles.layouts import LAYOUTS
 from rpmlib.training.evaluation import score
@@ -40,9 +42,11 @@ def describe_job(job: Job) -> str:
     origin = f"generated with seed {s.data_seed}" if s.dataset in DATASET_TITLES else "from files"
     origin += "; training draws fresh puzzles in place of the train split" * s.fresh
     precision = "bf16" if uses_bf16(s.precision, job.device) else "fp32"
+    usual = asdict(MODELS[s.model].Config()) if s.model in MODELS else {}
+    options = [f"{k}={v}" for k, v in s.options.items() if k not in usual or usual[k] != v]
     facts = {
         "model": f"{s.model}, preset {s.preset}, seed {s.seed}",
-        "options": ", ".join(f"{name}={value}" for name, value in s.options.items()) or "none",
+        "options": ", ".join(options) or "the defaults",
         "data": f"{job.puzzles.name} ({origin}), layouts {s.layouts}: "
         + ", ".join(f"{count:,} {split}" for split, count in counts.items()),
         "supervision": f"{s.supervision}: trained {_SUPERVISION[s.supervision]}"

@@ -33,7 +33,7 @@ class Scale(nn.Module):
     def __init__(self, config: MrnetConfig, width: int, deep: bool) -> None:
         super().__init__()
         self.lines = LineEncoder(width, 1 if deep else 3, config.lines, config.columns)
-        self.dist3 = Dist3(1, width)
+        self.dist3 = Dist3((1, 1, width))
         self.readout = Readout.residual(width, config.features, deep, config.contrast)
         self.head = nn.Sequential(
             dense_layers(config.features, 2 * config.features, config.features),

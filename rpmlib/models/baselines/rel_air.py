@@ -18,7 +18,8 @@ from pydantic.dataclasses import dataclass
 from torch import Tensor, nn
 
 from rpmlib.models.baselines.rel_base import Block, RelBase, RelBaseConfig
-from rpmlib.models.blocks import CHECKED, FeatureNorm, as_ink, conv_bn
+from rpmlib.models.batch_norm import FeatureNorm
+from rpmlib.models.blocks import CHECKED, as_ink, conv_bn
 
 
 @dataclass(frozen=True, config=CHECKED)
