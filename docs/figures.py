@@ -8,7 +8,7 @@ from rpmlib.views import grouped_net
 
 views.use_style()
 model = rpmlib.reference_run("grouped_net").load_model()
-names = ("grouped_net", "grouped_net_answers", "grouped_net_attributes", "hcv_arr")
+names = ("grouped_net", "grouped_net_answers", "grouped_net_attributes", "hcv_arr_rules")
 figures = {
     "structure": grouped_net.plot_structure(model),
     "windows": grouped_net.plot_windows(model, rpmlib.generate("iraven", 1)),

@@ -32,7 +32,7 @@ def runs_folder() -> Path:
 def locate(path: str | os.PathLike[str]) -> Path:
     """Make a path absolute. JupyterLab works in notebooks/, so from there a path that names
     nothing is taken from the workbook's root, as it would be under papermill."""
-    given = Path(path).expanduser()
+    given = Path(os.path.expanduser(path))
     from_root = (
         Path.cwd() == root() / "notebooks" and not given.exists() and ".." not in given.parts
     )

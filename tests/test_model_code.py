@@ -10,9 +10,11 @@ import torch
 from helpers import ROOT, python, weights
 
 import rpmlib
+from rpmlib.__main__ import main
 from rpmlib.models import source
 from rpmlib.models.registry import MODELS, model_code
 from rpmlib.training.probe import probe_scores, same_scores
+from rpmlib.training.sweeps import rounds
 
 NET = """
 from torch import nn
@@ -119,6 +121,18 @@ def test_an_own_models_paused_run_of_0_3_continues(tmp_path):
     as_before_0_4(paused)
     assert rpmlib.train(model=model).folder == paused.folder
     assert paused.finished
+
+
+def test_a_sweep_does_not_show_runs_of_code_that_was_edited_meanwhile(tmp_path, monkeypatch):
+    def edit_then_train(tasks, *_):
+        write_model(tmp_path, "SCALE = 2")
+        assert [main(task.arguments) for task in tasks] == [0]
+        return {}
+
+    (tmp_path / "mine.yaml").write_text(f"model: {write_model(tmp_path)}")
+    monkeypatch.setattr(rounds, "run_here", edit_then_train)
+    with pytest.raises(ValueError, match="other model code"):
+        rpmlib.Sweep(tmp_path / "mine.yaml").run()
 
 
 def test_an_edited_built_in_model(tmp_path):

@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import signal
+from dataclasses import asdict
 from itertools import count, pairwise
 
 import pytest
@@ -14,8 +15,10 @@ from helpers import ROOT, python, rewrite, weights
 
 import rpmlib
 from rpmlib.training import loop
+from rpmlib.training.job import resolve
 from rpmlib.training.step import Stepper
-from rpmlib.training.writer import copy_results
+from rpmlib.training.values import read_yaml
+from rpmlib.training.writer import copy_results, identity
 
 AT_ONCE = 1e-9  # minutes: pause after every unit of work
 
@@ -223,6 +226,13 @@ def test_reference_runs_give_their_recorded_predictions(model, floor):
     )
     assert len(both) == 280
     assert (both["prediction_x"] != both["prediction_y"]).sum() <= 1  # a near tie may tip
+
+
+@pytest.mark.parametrize("name", ["hcv_arr", "hcv_arr_rules"])
+def test_the_documented_settings_are_those_of_the_reference_run(name):
+    given = {"preset": "cpu"} if name == "hcv_arr" else read_yaml(ROOT / f"params/{name}.yaml")
+    settings, record = resolve(given | {"device": "cpu"})[0], rpmlib.reference_run(name).record
+    assert identity(record | {"settings": asdict(settings)}) == identity(record)
 
 
 def test_training_never_touches_a_reference_run():

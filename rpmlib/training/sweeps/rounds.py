@@ -15,7 +15,7 @@ from rpmlib.training.sweeps.search import best_rate
 from rpmlib.training.sweeps.task import Task
 from rpmlib.training.sweeps.workers import has_diverged, report, run_here
 from rpmlib.training.values import convert
-from rpmlib.training.writer import default_folder
+from rpmlib.training.writer import check_folder, default_folder
 
 
 class Rounds:
@@ -54,6 +54,9 @@ class Rounds:
         elif left and self.minutes > 0:
             self.failures |= run_here(left, self.workers, self.minutes)
             self.minutes -= (time.monotonic() - started) / 60
+        for label, own in jobs.items():  # a model that was edited meanwhile made other runs
+            for job, folder in zip(own, folders[label], strict=True):
+                check_folder(folder, job.record)
         return folders
 
     def chosen_rate(self, trials: list[Path]) -> float | None:
