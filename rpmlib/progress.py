@@ -30,7 +30,7 @@ class Forecast:
 
     WARM_UP, SAMPLE = 10, 10  # seconds
 
-    def __init__(self, bar: "tqdm[Any]") -> None:
+    def __init__(self, bar: Any) -> None:
         self._bar, self._started = bar, time.monotonic()
         self._first: tuple[float, float] | None = None
         self._said = bar.disable
@@ -39,7 +39,8 @@ class Forecast:
         now, bar = time.monotonic(), self._bar
         if self._said or now - self._started < self.WARM_UP:
             return
-        since, first_step = self._first = self._first or (now, bar.n)
+        self._first = self._first or (now, bar.n)
+        since, first_step = self._first
         if now - since >= self.SAMPLE and bar.n > first_step:
             minutes = (bar.total - bar.n) * (now - since) / (bar.n - first_step) / 60
             left = f"{minutes / 60:.1f} hours" if minutes > 120 else f"{math.ceil(minutes)} min"
