@@ -69,11 +69,12 @@ def test_the_fused_optimiser_moves_weights_as_the_plain_one_does(optimizer):
 def test_a_step_compiles_into_one_graph(model):
     torch.compiler.reset()
     rig = Rig(model=model, supervision="attributes" if model == "grouped_net" else "rules")
-    compiled = torch.compile(rig.stepper.objective, backend="eager", fullgraph=True)
+    # In float64, since in fp32 only the eager step takes batch norm's sums in parts.
+    compiled = torch.compile(rig.stepper.objective.double(), backend="eager", fullgraph=True)
     results = []
     for forward in (rig.stepper.objective, compiled):
         torch.manual_seed(0)
-        results.append(forward(*rig.batch))
+        results.append(forward(rig.batch[0].double(), *rig.batch[1:]))
     torch.testing.assert_close(*results)
 
 

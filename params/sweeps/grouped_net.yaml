@@ -1,7 +1,8 @@
 title: GroupedNet on the three datasets
 model: grouped_net
-supervision: rules
 seeds: [0, 1, 2]
+presets:
+  cpu: {supervision: rules}
 rows:
   I-RAVEN: {dataset: iraven}
   RAVEN: {dataset: raven}

@@ -1,8 +1,7 @@
 title: GroupedNet on A-I-RAVEN's single-attribute regimes
 model: grouped_net
-supervision: rules
 presets:
-  cpu: {test_puzzles: 2800}
+  cpu: {supervision: rules, test_puzzles: 2800}
 rows:
   Color: {dataset: airaven_color}
   Size: {dataset: airaven_size}
