@@ -3,7 +3,7 @@
 The plan is the paper's: two branches, summed at three scales, and ARR over the rows. The stages
 are thinner. The reasoner does not learn each rule anew for every place and channel: attention
 pools a map into a few objects, their features are cut into small groups, and one pair of MLPs
-serves all groups of all stages. docs/models.md says what each departure is worth.
+serves all groups of all stages. docs/models.md gives the reason for each departure.
 
 Axes: B puzzles, P 16 panels, L 10 lines, K 8 candidates, N = B * P, C channels, H and W map
 sides, T = H * W cells, O objects, G groups, S panel side, D features.

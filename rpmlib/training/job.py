@@ -223,9 +223,9 @@ def _on_devices(settings: Settings, here: bool) -> tuple[Settings, torch.device]
     # On a CPU, compiling takes longer than it saves. A user's own model may not compile at all.
     worth_compiling = device.type == "cuda" and settings.model in MODELS
     compiled = worth_compiling if settings.compile is None else settings.compile
-    if here and settings.compile and (obstacle := compile_obstacle(device)):
-        raise ValueError(f"compile is true, but {obstacle}; choose false")
-    if here and compiled and compile_obstacle(device):
+    if here and compiled and (obstacle := compile_obstacle(device)):
+        if settings.compile:
+            raise ValueError(f"compile is true, but {obstacle}; choose false")
         compiled = False
     return replace(settings, device=device.type, compile=compiled), device
 
@@ -243,12 +243,13 @@ def _tried(settings: Settings, given: dict[str, Any]) -> Settings:
     while lacking := [name for name in NEEDS[settings.supervision] if not hasattr(trial, name)]:
         why = f"{type(trial).__name__} has no {' and '.join(lacking)}"
         settings = _less_supervised(settings, given, why)
-    if settings.row_weight and not hasattr(trial, "scores_and_rows"):
-        raise ValueError(f"row_weight needs scores_and_rows, which {type(trial).__name__} lacks")
-    for method in (
-        *NEEDS[settings.supervision][:1],
-        *["scores_and_rows"] * bool(settings.row_weight),
-    ):
+    trained_methods = list(NEEDS[settings.supervision][:1])
+    if settings.row_weight:
+        if not hasattr(trial, "scores_and_rows"):
+            name = type(trial).__name__
+            raise ValueError(f"row_weight needs scores_and_rows, which {name} lacks")
+        trained_methods.append("scores_and_rows")
+    for method in trained_methods:
         if not same_scores(scores, probe_scores(trial, method)):
             name = type(trial).__name__
             raise ValueError(

@@ -148,9 +148,8 @@ class Run:
         return module
 
     def _was_trained_with(self, code: ModelCode) -> bool:
-        if (code.name if code.name in MODELS else code.cls.__name__) != self.settings[
-            "model"
-        ].rpartition(":")[2]:
+        name = code.name if code.name in MODELS else code.cls.__name__
+        if name != self.settings["model"].rpartition(":")[2]:
             return False
         if self.is_own and "model_code" not in self.record:  # from before 0.4.0
             alone = len(code.sources) == 1 or not self.finished
