@@ -12,32 +12,43 @@ smoke:
 
 cpu:
   optimizer: soap
-  lr: 6.0e-3
-  steps: 3400
+  lr: 4.0e-3
+  steps: 2800
   epochs: 30
-  batch_size: 48
-  row_weight: 1.2
-  options:
+  options: &compact
     compact: true
-    patch: 16
-    widths: [48, 64, 96]
+    filters: 8
+    filtered_patches: true
+    widths: [32, 32, 32]
     blocks: 1
     window: 3
     mlp_ratio: 1
     columns: false
 
-gpu:  # the same recipe, wider and for longer
+long:  # maps twice as fine, and a second block whose windows shift
   optimizer: soap
-  lr: 6.0e-3
-  row_weight: 1.2
+  lr: 4.0e-3
+  steps: 5000
+  epochs: 30
+  batch_size: 48
   options:
-    compact: true
-    patch: 16
-    widths: [96, 128, 192]
+    <<: *compact
+    cells: 12
+    patch: 6
+    filtered_patches: false
+    blocks: 2
+    objects: [6, 4]
+
+gpu:  # the cpu recipe, wider and for longer
+  optimizer: soap
+  lr: 4.0e-3
+  options:
+    <<: *compact
+    filters: 16
+    widths: [64, 64, 64]
     head_width: 32
-    window: 3
+    blocks: 2
     mlp_ratio: 2
-    columns: false
 
 paper:
   loss: bce

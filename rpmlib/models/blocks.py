@@ -92,8 +92,8 @@ def mlp(*widths: int, activation: type[nn.Module] = nn.ReLU) -> nn.Sequential:
     return nn.Sequential(*layers[:-1])
 
 
-def dense(a: int, b: int) -> nn.Sequential:
-    return nn.Sequential(nn.Linear(a, b, bias=False), FeatureNorm(b), nn.ReLU())
+def dense(a: int, b: int, activation: type[nn.Module] = nn.ReLU) -> nn.Sequential:
+    return nn.Sequential(nn.Linear(a, b, bias=False), FeatureNorm(b), activation())
 
 
 class ResidualBlock(nn.Module):

@@ -5,33 +5,32 @@ An encoder with a convolutional and a transformer branch sees each panel at thre
 scale, a reasoner mixes every pair of rows (and of columns) element by element, with weights that
 come from a learned kernel q. An MLP scores each candidate from all scales.
 
-The defaults are the sizes of the authors' release. Where it departs from the paper, we follow the
-paper: q is learned, tokens return to their places on the map, and each stage adds its own
-transformer's output. Windows are 5 wide, not 7, and so tile every map without padding.
+The sizes are those of the authors' release. Where it departs from the paper, we follow the paper:
+q is learned, tokens return to their places on the map, and each stage adds its own transformer's
+output. Windows are 5 wide, not 7, and so tile every map without padding.
 
-`compact` swaps the stages and the reasoner for the thinner ones of hcv_arr_compact.py.
+ARR itself is in relations.py, beside the reasoners that it is compared with. The option `compact`
+swaps the other parts for those of hcv_arr_compact.py.
 
 Axes: B puzzles, P 16 panels, L 10 lines (rows or columns), K 8 candidates, N = B * P,
 C channels, H and W map sides, S panel side, D features.
 """
 
+from collections.abc import Sequence
 from functools import partial
 from itertools import pairwise
-from typing import Annotated, Any, Literal
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 from einops import rearrange, reduce
 from einops.layers.torch import Rearrange, Reduce
-from pydantic import Field, PositiveInt
-from pydantic.dataclasses import dataclass
 from torch import Tensor, nn
 
+from rpmlib.models import hcv_arr_compact as compact
 from rpmlib.models.blocks import (
-    CHECKED,
     Conv,
     Outputs,
-    Rate,
     ResidualBlock,
     Solver,
     TransformerBlock,
@@ -40,81 +39,43 @@ from rpmlib.models.blocks import (
     recorded_attention,
     ten_lines,
 )
-from rpmlib.models.hcv_arr_compact import VERDICT, CompactStage, Vote, compact_reasoners
-from rpmlib.models.relations import RELATIONS
+from rpmlib.models.hcv_arr_config import HcvArrConfig
+from rpmlib.models.relations import RELATIONS, MakeRelation, Relation
 from rpmlib.models.windows import WindowBlock
 
-Widths = Annotated[tuple[Annotated[int, Field(ge=2)], ...], Field(min_length=1)]
-Counts = Annotated[tuple[PositiveInt, ...], Field(min_length=1)]
-_ONLY_COMPACT = ("cells", "objects", "panel_groups", "group_size")
-_ONLY_PAPER = (
-    "lines",
-    "readout",
-    "stage_features",
-    "hidden",
-    "dropout",
-    "channel_dropout",
-    "drop_path",
-)
+
+def convolutions(config: HcvArrConfig, stage: int) -> nn.Module:
+    """Equation 3: two convolutions, which together reduce the map to this stage's size."""
+    before, width = (1, *config.widths)[stage : stage + 2]
+    if config.sides[stage] == 1:  # wider kernels would see only padding
+        kernels, strides = (2, 1), (2, 1)
+    elif stage == 0:
+        kernels, strides = (max(7, config.patch - 1), 3), (config.patch // 2, 2)
+    else:
+        kernels, strides = (3, 3), (2, 1)
+    return nn.Sequential(
+        conv_bn(before, width // 2, kernels[0], strides[0]),
+        nn.Dropout2d(config.channel_dropout),
+        conv_bn(width // 2, width, kernels[1], strides[1]),
+    )
 
 
-@dataclass(frozen=True, config=CHECKED)
-class HcvArrConfig:
-    image_size: PositiveInt = 80
-    patch: Annotated[int, Field(ge=2, multiple_of=2)] = 4  # pixels to a cell of the first map
-    widths: Widths = (64, 128, 256)  # channels of each stage; each halves the map
-    blocks: PositiveInt = 2  # transformer blocks a stage
-    head_width: PositiveInt = 16
-    window: Annotated[int, Field(ge=2)] = 5
-    mlp_ratio: PositiveInt = 4
-    columns: bool = True  # reason along columns as well as rows
-    lines: Literal["residual", "pointwise"] = "residual"  # pointwise: two 1x1 convolutions
-    readout: Literal["residual", "flat"] = "residual"  # flat: one linear layer over the map
-    stage_features: PositiveInt = 128
-    hidden: Widths = (256, 128)  # of the MLP that scores
-    contrast: bool = False  # subtract the candidates' mean in the readout (Table 5b)
-    dropout: Rate = 0.5
-    channel_dropout: Rate = 0.1
-    drop_path: Rate = 0.5
-    # The ablations: Table 1, then Table 2.
-    encoder: Literal["both", "conv", "vit"] = "both"
-    reasoner: Literal["arr", "scalar", "dist3", "redrawn", "mean"] = "arr"
-    stages: PositiveInt | None = None  # keep only the first so many
-    # The compact form, and the options that only it has.
-    compact: bool = False
-    cells: Annotated[int, Field(ge=2)] = 6  # across the first map; panels are resampled to fit
-    objects: Counts = (6, 2)  # attention pools, of the first stage and of those after it
-    panel_groups: PositiveInt = 12  # groups that see the whole of the last map
-    group_size: PositiveInt = 2
-
-    def __post_init__(self) -> None:
-        for name in _ONLY_PAPER if self.compact else _ONLY_COMPACT:
-            if getattr(self, name) != getattr(type(self), name):
-                raise ValueError(f"{name} has no effect unless compact is {not self.compact}")
-        if self.compact and 1 in self.sides[:-1]:
-            raise ValueError(f"cells {self.cells} is too few for {len(self.sides)} stages")
-        if self.stages and self.stages > len(self.widths):
-            raise ValueError(f"stages {self.stages} is more than there are widths, {self.widths}")
-        cell = self.patch * 2 ** (len(self.widths) - 1)
-        if not self.compact and self.image_size % cell:
-            raise ValueError(
-                f"image_size {self.image_size} is no multiple of {cell}, the last stage's cell"
-            )
-        if self.sides[0] < 2:
-            raise ValueError(
-                f"patch {self.patch} leaves only one patch in {self.image_size} pixels"
-            )
-        if any(side > self.window and side % self.window for side in self.sides):
-            raise ValueError(f"window {self.window} does not tile maps of sides {self.sides}")
-        if not self.compact and any(width % self.head_width for width in self.widths):
-            raise ValueError(f"head_width {self.head_width} does not divide widths {self.widths}")
-
-    @property
-    def sides(self) -> list[int]:
-        stages = range(self.stages or len(self.widths))
-        if self.compact:  # a side that cannot be halved is merged whole
-            return [1 if self.cells % 2**i else self.cells // 2**i for i in stages]
-        return [self.image_size // self.patch // 2**i for i in stages]
+def transformer(config: HcvArrConfig, stage: int) -> nn.Module:
+    """Equation 4: split the panel into patches, or merge 2 by 2 tokens, and then Swin's blocks."""
+    before, width = (1, *config.widths)[stage : stage + 2]
+    side, p = config.sides[stage], config.patch if stage == 0 else 2
+    drop_rates = torch.linspace(0, config.drop_path, config.blocks * len(config.widths))
+    blocks: list[nn.Module] = []
+    for i, rate in enumerate(drop_rates.view(-1, config.blocks)[stage].tolist()):
+        heads = width // config.head_width if side > 1 else None
+        block = TransformerBlock(width, heads, config.mlp_ratio, rate)
+        blocks.append(WindowBlock(block, side, config.window, i % 2 == 1) if heads else block)
+    return nn.Sequential(
+        Rearrange("n (h i) (w j) c -> n h w (i j c)", i=p, j=p),
+        nn.Linear(p * p * before, width),
+        nn.LayerNorm(width),
+        *blocks,
+    )
 
 
 class ConViTStage(nn.Module):
@@ -122,38 +83,41 @@ class ConViTStage(nn.Module):
 
     def __init__(self, config: HcvArrConfig, stage: int) -> None:
         super().__init__()
-        before, width = (1, *config.widths)[stage : stage + 2]
-        p = config.patch if stage == 0 else 2
-        kernel, strides = (max(7, p - 1), (p // 2, 2)) if stage == 0 else (3, (2, 1))
-        second_kernel = 3
-        if config.sides[stage] == 1:  # wider kernels would see only padding
-            kernel, second_kernel = 2, 1
-        convolutions = nn.Sequential(
-            conv_bn(before, width // 2, kernel, strides[0]),
-            nn.Dropout2d(config.channel_dropout),
-            conv_bn(width // 2, width, second_kernel, strides[1]),
-        )
-        rates = torch.linspace(
-            0, config.drop_path, config.blocks * len(config.widths), device="cpu"
-        )
-        own_rates = rates.view(-1, config.blocks)[stage].tolist()
-        side, blocks = config.sides[stage], list[nn.Module]()
-        for i, rate in enumerate(own_rates):
-            heads = width // config.head_width if side > 1 else None
-            block = TransformerBlock(width, heads, config.mlp_ratio, rate)
-            blocks.append(WindowBlock(block, side, config.window, i % 2 == 1) if heads else block)
-        transformer = nn.Sequential(
-            Rearrange("n (h i) (w j) c -> n h w (i j c)", i=p, j=p),  # split or merge patches
-            nn.Linear(p * p * before, width),
-            nn.LayerNorm(width),
-            *blocks,
-        )
-        self.convolutions = nn.Identity() if config.encoder == "vit" else convolutions
-        self.transformer = nn.Identity() if config.encoder == "conv" else transformer
+        if config.compact:
+            conv, vit = compact.thin_branches(config, stage)
+        else:
+            conv, vit = convolutions(config, stage), transformer(config, stage)
+        self.convolutions = conv if "conv" in config.branches else nn.Identity()
+        self.transformer = vit if "vit" in config.branches else nn.Identity()
 
     def forward(self, conv_NCHW: Tensor, tokens_NCHW: Tensor) -> tuple[Tensor, Tensor]:
-        tokens_NHWC = self.transformer(tokens_NCHW.permute(0, 2, 3, 1))  # equation 4
-        return self.convolutions(conv_NCHW), tokens_NHWC.permute(0, 3, 1, 2)  # equation 3
+        tokens_NHWC = self.transformer(tokens_NCHW.permute(0, 2, 3, 1))
+        return self.convolutions(conv_NCHW), tokens_NHWC.permute(0, 3, 1, 2)
+
+
+class ConViT(nn.ModuleList):
+    """The encoder: a list of stages."""
+
+    def __init__(self, config: HcvArrConfig) -> None:
+        super().__init__(ConViTStage(config, stage) for stage in range(len(config.sides)))
+        self.config, self.shapes = config, config.shapes
+
+    def branches(self, panels_BPSS: Tensor) -> list[dict[str, Tensor]]:
+        """Return each stage's (N, C, H, W) maps, by branch."""
+        if self.config.compact:
+            size = self.config.cells * self.config.patch
+            panels_BPSS = F.interpolate(panels_BPSS, size, mode="bilinear")
+        conv = tokens = as_ink(panels_BPSS)
+        stages = []
+        for stage in self:
+            conv, tokens = stage(conv, tokens)
+            maps = {"conv": conv, "vit": tokens}
+            stages.append({name: maps[name] for name in self.config.branches})
+        return stages
+
+    def forward(self, panels_BPSS: Tensor) -> list[Tensor]:
+        """Equation 5: each stage's map is the sum of its branches."""
+        return [compact.add_branches(stage) for stage in self.branches(panels_BPSS)]
 
 
 class LineEncoder(nn.Module):
@@ -216,12 +180,14 @@ class Readout(nn.ModuleList):
 class Reasoner(nn.Module):
     """From one stage's lines to features of the 8 completed matrices."""
 
-    def __init__(self, config: HcvArrConfig, stage: int) -> None:
+    def __init__(
+        self, config: HcvArrConfig, shape: tuple[int, int], deep: bool, make_relation: MakeRelation
+    ) -> None:
+        """At a `deep` stage the map is small, so the kernels are 1x1 and there are no strides."""
         super().__init__()
-        width, side, out = config.widths[stage], config.sides[stage], config.stage_features
-        deep = stage >= 2  # the map is small by now: 1x1 kernels and no strides
+        (side, width), out = shape, config.stage_features
         self.lines = LineEncoder(width, 1 if deep else 3, config.lines, config.columns)
-        self.arr = RELATIONS[config.reasoner]((side, side, width))
+        self.arr = make_relation((side, side, width))
         self.fuse = nn.Linear(self.arr.maps * width, width)  # a 1x1 convolution
         if config.readout == "flat":
             flatten = Rearrange("n c h w -> n (h w c)")
@@ -235,58 +201,59 @@ class Reasoner(nn.Module):
         return self.readout(sum(columns, rows))  # the sum in equation 9
 
 
+def head(widths: Sequence[int], dropout: float) -> nn.Sequential:
+    """The MLP of equation 9, without its last layer."""
+    layers = nn.Sequential()
+    for a, b in pairwise(widths):
+        if len(layers):
+            layers.append(nn.Dropout(dropout))
+        layers.extend([nn.Linear(a, b, bias=False), nn.BatchNorm1d(b), nn.ReLU()])
+    return layers
+
+
 class HcvArr(Solver):
+    """To try a part of your own, override `make_encoder` or `make_relation`."""
+
     Config = HcvArrConfig
     title = "HCV-ARR"
 
     def __init__(self, config: HcvArrConfig) -> None:
         super().__init__()
         self.config = config
-        self.image_size = config.image_size
-        self.panel_feature_size = config.sides[-1] ** 2 * config.widths[len(config.sides) - 1]
-        self.compares_candidates = config.contrast
-        if config.encoder == "conv":
-            self.attention_map = None  # type: ignore[assignment]
-        self.mlp = nn.Sequential()
-        stages = range(len(config.sides))
+        self.image_size, self.compares_candidates = config.image_size, config.contrast
+        self.stages: Any = self.make_encoder()
+        shapes = self.stages.shapes
+        self.panel_feature_size = shapes[-1][0] ** 2 * shapes[-1][1]
+        self.reasoners: Any
         if config.compact:
-            self.stages = nn.ModuleList(CompactStage(config, stage) for stage in stages)
-            reasoners = compact_reasoners(config)
-            self.reasoners: Any = nn.ModuleList(reasoners)
-            self.feature_size = VERDICT * sum(r.lines.groups for r in reasoners)
-            self.score: nn.Module = Vote()
-            return
-        self.stages = nn.ModuleList(ConViTStage(config, stage) for stage in stages)
-        self.reasoners = nn.ModuleList(Reasoner(config, stage) for stage in stages)
-        for a, b in pairwise((config.stage_features * len(stages), *config.hidden)):
-            if len(self.mlp):
-                self.mlp.append(nn.Dropout(config.dropout))
-            self.mlp.extend([nn.Linear(a, b, bias=False), nn.BatchNorm1d(b), nn.ReLU()])
-        self.feature_size = config.hidden[-1]
-        self.score = nn.Linear(self.feature_size, 1)
+            reasoners = compact.compact_reasoners(config, shapes, self.make_relation)
+            self.reasoners, self.mlp = nn.ModuleList(reasoners), nn.Sequential()
+            self.feature_size = compact.VERDICT * sum(r.lines.groups for r in reasoners)
+        else:
+            self.reasoners = nn.ModuleList(
+                Reasoner(config, shape, stage >= 2, self.make_relation)
+                for stage, shape in enumerate(shapes)
+            )
+            self.mlp = head([config.stage_features * len(shapes), *config.hidden], config.dropout)
+            self.feature_size = config.hidden[-1]
+        self.score = compact.Vote() if config.compact else nn.Linear(self.feature_size, 1)
+        if not any(isinstance(module, WindowBlock) for module in self.stages.modules()):
+            self.attention_map = None  # type: ignore[assignment]
 
-    def branches(self, panels_BPSS: Tensor) -> list[tuple[Tensor, Tensor]]:
-        """Return each stage's convolution and transformer maps, both (N, C, H, W)."""
-        if self.config.compact:
-            size = self.config.cells * self.config.patch
-            panels_BPSS = F.interpolate(panels_BPSS, size, mode="bilinear")
-        conv = tokens = as_ink(panels_BPSS)
-        found = []
-        for stage in self.stages:
-            conv, tokens = stage(conv, tokens)
-            found.append((conv, tokens))
-        return found
+    def make_encoder(self) -> nn.Module:
+        """Return a module from the panels to a list of (N, C, H, W) maps, one for each stage.
+
+        Its `shapes` lists their sides and channels.
+        """
+        return compact.SteerableConViT(self.config) if self.config.filters else ConViT(self.config)
+
+    def make_relation(self, shape: tuple[int, int, int]) -> Relation:
+        """Return what relates one stage's lines, each of which is a map of this shape."""
+        return RELATIONS[self.config.reasoner](shape)
 
     def encode(self, panels_BPSS: Tensor) -> list[Tensor]:
-        """Equation 5: return each stage's (B, P, H, W, C) maps, the sum of its branches."""
-        found = []
-        for conv, tokens in self.branches(panels_BPSS):
-            if self.config.encoder == "both":
-                maps = conv + tokens.to(conv.dtype)
-            else:
-                maps = conv if self.config.encoder == "conv" else tokens
-            found.append(rearrange(maps, "(b p) c h w -> b p h w c", p=16))
-        return found
+        """Return each stage's (B, P, H, W, C) maps."""
+        return [rearrange(x, "(b p) c h w -> b p h w c", p=16) for x in self.stages(panels_BPSS)]
 
     def reason(self, maps: list[Tensor]) -> tuple[Tensor, Tensor, list[Tensor]]:
         """Equation 9: return (B, K) scores, the (B, K, D) last hidden layer, each stage's rows."""
@@ -313,11 +280,11 @@ class HcvArr(Solver):
     def attention_map(self, panels_BPSS: Tensor) -> Tensor:
         """Return (B, P, H, W): the attention each place receives, averaged over all blocks."""
         with recorded_attention(self) as weights:
-            self.branches(panels_BPSS)
+            self.stages(panels_BPSS)
         blocks = [module for module in self.modules() if isinstance(module, WindowBlock)]
         received = [
             block.to_map(reduce(w, "n g a query key -> n g key 1", "mean") * w.shape[-1])
             for block, w in zip(blocks, weights, strict=True)
         ]
-        maps = [F.interpolate(x.permute(0, 3, 1, 2), self.config.sides[0]) for x in received]
+        maps = [F.interpolate(x.permute(0, 3, 1, 2), blocks[0].side) for x in received]
         return torch.cat(maps, dim=1).mean(1).unflatten(0, (-1, 16))

@@ -1,16 +1,17 @@
 """HCV-ARR's parts in their compact form, which learns from answers alone in minutes.
 
 The plan is the paper's: two branches, summed at three scales, and ARR over the rows. The stages
-are thinner. The reasoner does not learn each rule anew for every place and channel: attention
-pools a map into a few objects, their features are cut into small groups, and one pair of MLPs
-serves all groups of all stages. docs/models.md gives the reason for each departure.
+are thinner, and their filters serve every angle and scale. The reasoner does not learn each rule
+anew for every place and channel: attention pools a map into a few objects, their features are cut
+into small groups, and one pair of MLPs serves all groups of all stages. docs/models.md says what
+each departure is worth.
 
 Axes: B puzzles, P 16 panels, L 10 lines, K 8 candidates, N = B * P, C channels, H and W map
 sides, T = H * W cells, O objects, G groups, S panel side, D features.
 """
 
+from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING
 
 import torch
 import torch.nn.functional as F
@@ -19,17 +20,93 @@ from einops.layers.torch import Rearrange
 from torch import Tensor, nn
 
 from rpmlib.models.batch_norm import BatchNorm2d, FeatureNorm
-from rpmlib.models.blocks import Conv, TransformerBlock, mlp, ten_lines
-from rpmlib.models.relations import ARR, RELATIONS
+from rpmlib.models.blocks import Conv, TransformerBlock, as_ink, dense, mlp, ten_lines
+from rpmlib.models.hcv_arr_config import HcvArrConfig
+from rpmlib.models.relations import ARR, MakeRelation
+from rpmlib.models.steerable import Crops, SteerableFilters
 from rpmlib.models.windows import WindowBlock
-
-if TYPE_CHECKING:
-    from rpmlib.models.hcv_arr import HcvArrConfig
 
 GROUPS_AN_OBJECT = 6
 CODE, HIDDEN, VERDICT = 24, 48, 8  # features of a row's code, the shared MLPs, a group's verdict
 Q_START = 8.0  # so that a mix starts near the larger of its two values
 PLACE_GAIN = 5.0  # lets a pool's liking for places change as fast as its liking for features
+
+
+def merging(config: HcvArrConfig, stage: int) -> list[nn.Module]:
+    """Return the layers that turn pixels, or the tokens of the stage before, into tokens."""
+    before, width = (1, *config.widths)[stage : stage + 2]
+    p = config.sides[stage - 1] // config.sides[stage] if stage else config.patch
+    split = Rearrange("n (h i) (w j) c -> n h w (i j c)", i=p, j=p)
+    return [split, *dense(p * p * before, width, nn.Hardswish)]
+
+
+def thin_blocks(config: HcvArrConfig, stage: int) -> list[nn.Module]:
+    side, width = config.shapes[stage]
+    blocks: list[nn.Module] = []
+    for i in range(config.blocks):
+        block = TransformerBlock.thin(width, config.head_width, config.mlp_ratio, lone=side == 1)
+        blocks.append(WindowBlock(block, side, config.window, i % 2 == 1) if side > 1 else block)
+    return blocks
+
+
+class SteerableConViT(nn.Module):
+    """The encoder. Its convolutions look at the panel itself at every stage, through windows that
+    overlap by half, and that are larger where the map is coarser."""
+
+    def __init__(self, config: HcvArrConfig) -> None:
+        super().__init__()
+        self.config, self.shapes = config, config.shapes
+        size, cells = config.image_size, config.cells
+        grids = []
+        if "conv" in config.branches:
+            counts = [side - 1 + side % 2 for side in config.sides]  # odd: one lies in the middle
+            if counts[-1] > 1:  # the last stage sees the whole panel too
+                counts.append(1)
+            grids += [Crops(size, count, share=2 / (count + 1)) for count in counts]
+        self.transformers = nn.ModuleList()
+        if "vit" in config.branches:
+            if config.filtered_patches:
+                grids.append(Crops(size, cells, share=1 / cells))
+            else:
+                self.patches = Crops(size, cells, share=1 / cells, kernel=config.patch)
+            for stage in range(len(self.shapes)):
+                if stage:
+                    first = merging(config, stage)
+                else:
+                    first = [] if config.filtered_patches else merging(config, stage)[1:]
+                self.transformers.append(nn.Sequential(*first, *thin_blocks(config, stage)))
+        if grids:
+            self.filters = SteerableFilters(grids, config.filters, config.widths[0])
+
+    def branches(self, panels_BPSS: Tensor) -> list[dict[str, Tensor]]:
+        """Return each stage's (N, C, H, W) maps, by branch."""
+        config, ink_NSS = self.config, as_ink(panels_BPSS)[:, 0]
+        maps = self.filters(ink_NSS) if hasattr(self, "filters") else []
+        stages: list[dict[str, Tensor]] = [{} for _ in self.shapes]
+        if "vit" in config.branches:
+            if config.filtered_patches:
+                tokens = maps.pop()
+            else:
+                tokens = self.patches(ink_NSS).unflatten(1, (config.cells, -1))
+            for stage, transformer in zip(stages, self.transformers, strict=True):
+                stage["vit"] = tokens = transformer(tokens)  # equation 4
+        if "conv" in config.branches:
+            if len(maps) > len(stages):
+                whole = maps.pop()
+                maps[-1] = maps[-1] + whole
+            for stage, side, conv in zip(stages, config.sides, maps, strict=True):
+                margin = side - conv.shape[1]
+                stage["conv"] = F.pad(conv, (0, 0, margin, 0, margin, 0))  # equation 3
+        return [{k: stage[k].permute(0, 3, 1, 2) for k in config.branches} for stage in stages]
+
+    def forward(self, panels_BPSS: Tensor) -> list[Tensor]:
+        return [add_branches(stage) for stage in self.branches(panels_BPSS)]
+
+
+def add_branches(stage: dict[str, Tensor]) -> Tensor:
+    """Equation 5. An ablation has only one branch."""
+    first, *others = stage.values()
+    return first + others[0].to(first.dtype) if others else first
 
 
 class FirstConvolution(nn.Conv2d):
@@ -47,44 +124,22 @@ class FirstConvolution(nn.Conv2d):
         return super().forward(rearrange(padded, "n 1 h (w c) -> n c h w", c=half))
 
 
-def _convolution(layer: nn.Conv2d) -> list[nn.Module]:
-    return [layer, BatchNorm2d(layer.out_channels), nn.Hardswish()]
+def thin_branches(config: HcvArrConfig, stage: int) -> tuple[nn.Module, nn.Module]:
+    """Return a stage's two branches where `filters` is 0: ordinary convolutions, and Swin."""
 
+    def normed(layer: nn.Conv2d) -> list[nn.Module]:
+        return [layer, BatchNorm2d(layer.out_channels), nn.Hardswish()]
 
-class CompactStage(nn.Module):
-    """One stage of both branches. Each runs on from its own output at the stage before."""
-
-    def __init__(self, config: "HcvArrConfig", stage: int) -> None:
-        super().__init__()
-        before, width = (1, *config.widths)[stage : stage + 2]
-        side = config.sides[stage]
-        p = config.sides[stage - 1] // side if stage else config.patch
-        if stage == 0:
-            narrow = 2 * width // 3
-            convolutions = _convolution(FirstConvolution(p, narrow))
-            convolutions += _convolution(Conv(narrow, width, 3, 2))
-        elif side > 1:
-            halving = Conv(before, width, 3, 2, padded=False)
-            convolutions = [nn.ZeroPad2d((0, 1, 0, 1)), *_convolution(halving)]
-        else:
-            convolutions = _convolution(Conv(before, width, p, padded=False))
-        transformer = [
-            Rearrange("n (h i) (w j) c -> n h w (i j c)", i=p, j=p),  # split or merge patches
-            nn.Linear(p * p * before, width, bias=False),
-            FeatureNorm(width),
-            nn.Hardswish(),
-        ]
-        for i in range(config.blocks):
-            block = TransformerBlock.thin(width, config.head_width, config.mlp_ratio, side == 1)
-            transformer.append(
-                WindowBlock(block, side, config.window, i % 2 == 1) if side > 1 else block
-            )
-        self.convolutions = nn.Sequential(*convolutions * (config.encoder != "vit"))
-        self.transformer = nn.Sequential(*transformer * (config.encoder != "conv"))
-
-    def forward(self, conv_NCHW: Tensor, tokens_NCHW: Tensor) -> tuple[Tensor, Tensor]:
-        tokens_NHWC = self.transformer(tokens_NCHW.permute(0, 2, 3, 1))  # equation 4
-        return self.convolutions(conv_NCHW), tokens_NHWC.permute(0, 3, 1, 2)  # equation 3
+    before, width = (1, *config.widths)[stage : stage + 2]
+    if stage == 0:
+        narrow = 2 * width // 3
+        layers = normed(FirstConvolution(config.patch, narrow)) + normed(Conv(narrow, width, 3, 2))
+    elif config.sides[stage] > 1:
+        layers = [nn.ZeroPad2d((0, 1, 0, 1)), *normed(Conv(before, width, 3, 2, padded=False))]
+    else:
+        layers = normed(Conv(before, width, config.sides[stage - 1], padded=False))
+    transformer = merging(config, stage) + thin_blocks(config, stage)
+    return nn.Sequential(*layers), nn.Sequential(*transformer)
 
 
 class Objects(nn.Module):
@@ -100,17 +155,22 @@ class Objects(nn.Module):
         start = torch.stack([leanings[i % len(leanings)] for i in range(objects)], dim=1)
         self.places = nn.Parameter(3 * start / PLACE_GAIN)
 
+    def attention(self, x_NTC: Tensor) -> Tensor:
+        """Return (N, O, T)."""
+        return (self.keys(x_NTC) + PLACE_GAIN * self.places).mT.softmax(-1).to(x_NTC.dtype)
+
     def forward(self, x_NTC: Tensor) -> Tensor:
-        attention_NOT = (self.keys(x_NTC) + PLACE_GAIN * self.places).mT.softmax(-1)
-        return self.looks(attention_NOT.to(x_NTC.dtype) @ x_NTC).flatten(1)
+        return self.looks(self.attention(x_NTC) @ x_NTC).flatten(1)
 
 
 class GroupLines(nn.Module):
     """Cut one stage's maps into groups, and turn a group's three values in a line into a code."""
 
-    def __init__(self, config: "HcvArrConfig", stage: int, code: nn.Module) -> None:
+    def __init__(
+        self, config: HcvArrConfig, shapes: Sequence[tuple[int, int]], stage: int, code: nn.Module
+    ) -> None:
         super().__init__()
-        side, width, size = config.sides[stage], config.widths[stage], config.group_size
+        (side, width), size = shapes[stage], config.group_size
         self.code, self.columns = code, config.columns
         self.readers = nn.ModuleList()
         self.groups = 0
@@ -118,7 +178,7 @@ class GroupLines(nn.Module):
             objects = config.objects[min(stage, len(config.objects) - 1)]
             self.readers.append(Objects(side, width, objects, GROUPS_AN_OBJECT * size))
             self.groups += objects * GROUPS_AN_OBJECT
-        if stage == len(config.sides) - 1:  # where they are, and how many
+        if stage == len(shapes) - 1:  # where they are, and how many
             whole = nn.Linear(side * side * width, config.panel_groups * size, bias=False)
             self.readers.append(nn.Sequential(nn.Flatten(), whole))
             self.groups += config.panel_groups
@@ -137,14 +197,14 @@ class CompactReasoner(nn.Module):
     """From one stage's lines to each group's verdict on the 8 completed matrices."""
 
     def __init__(
-        self, config: "HcvArrConfig", stage: int, code: nn.Module, judge: nn.Module
+        self, lines: GroupLines, make_relation: MakeRelation, judge: nn.Module, contrast: bool
     ) -> None:
         super().__init__()
-        self.lines = GroupLines(config, stage, code)
-        self.arr = RELATIONS[config.reasoner]((1, self.lines.groups, CODE))
+        self.lines = lines
+        self.arr = make_relation((1, lines.groups, CODE))
         if type(self.arr) is ARR:
             self.arr.q.data += Q_START
-        self.judge, self.contrast = judge, config.contrast
+        self.judge, self.contrast = judge, contrast
 
     def forward(self, all_lines: list[Tensor]) -> Tensor:
         """Return (B, K, G * D). The codes' sum says what the rule is, and ARR whether it holds."""
@@ -156,10 +216,20 @@ class CompactReasoner(nn.Module):
         return sum(verdicts[1:], verdicts[0]).flatten(2)
 
 
-def compact_reasoners(config: "HcvArrConfig") -> list[CompactReasoner]:
+def compact_reasoners(
+    config: HcvArrConfig, shapes: Sequence[tuple[int, int]], make_relation: MakeRelation
+) -> list[CompactReasoner]:
     code = mlp(3 * config.group_size, HIDDEN, CODE, activation=nn.Hardswish)
     judge = mlp(2 * CODE, HIDDEN, VERDICT, activation=nn.Hardswish)
-    return [CompactReasoner(config, stage, code, judge) for stage in range(len(config.sides))]
+    reasoners = [
+        CompactReasoner(GroupLines(config, shapes, i, code), make_relation, judge, config.contrast)
+        for i in range(len(shapes))
+    ]
+    if config.filters:  # a channel then means the same at every stage, and one layer reads all
+        looks: dict[int, nn.Linear] = {}
+        for pool in (m for r in reasoners for m in r.modules() if isinstance(m, Objects)):
+            pool.looks = looks.setdefault(pool.looks.in_features, pool.looks)
+    return reasoners
 
 
 class Vote(nn.Linear):

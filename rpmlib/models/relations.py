@@ -5,6 +5,7 @@ result for the two given lines with each of the K = 8 candidates' lines.
 """
 
 import math
+from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
@@ -98,7 +99,8 @@ class Dist3(Relation):
     disagreement = forward
 
 
-RELATIONS = {
+MakeRelation = Callable[[tuple[int, int, int]], Relation]
+RELATIONS: dict[str, MakeRelation] = {
     "arr": ARR,
     "scalar": ScalarAttention,
     "dist3": Dist3,
