@@ -12,12 +12,12 @@ from typing import Any
 import torch
 
 import rpmlib
-from benchmarks.steps import Rig
 from benchmarks.timing import seconds
 from rpmlib import workspace
+from rpmlib.config import as_mapping, read_yaml
+from rpmlib.experiments.timing import StepRunner
 from rpmlib.training import runs
 from rpmlib.training.hardware import environment
-from rpmlib.training.values import as_mapping, read_yaml
 from rpmlib.training.writer import copy_results, write_json
 
 NO_DROPOUT = {"dropout": 0, "channel_dropout": 0, "drop_path": 0}
@@ -28,10 +28,10 @@ def agreement(**parameters: Any) -> dict[str, float]:
     """Compare the loss and gradient of the fast path with the plain one's, on one batch."""
     losses, gradients = [], []
     for plain in (True, False):
-        rig = Rig(plain, **parameters)
-        losses.append(float(rig.stepper.gradients(rig.batch)[0]))
+        runner = StepRunner(plain, **parameters)
+        losses.append(float(runner.gradients(runner.batch)[0]))
         gradients.append(
-            torch.cat([p.grad.flatten() for p in rig.stepper.objective.parameters()]).double()
+            torch.cat([p.grad.flatten() for p in runner.trainer.objective.parameters()]).double()
         )
     return {
         "loss_gap": abs(losses[1] / losses[0] - 1),
@@ -41,20 +41,23 @@ def agreement(**parameters: Any) -> dict[str, float]:
 
 def throughput(plain: bool, steps: int, **parameters: Any) -> float:
     """Return puzzles a second, fetching batches included."""
-    rig = Rig(plain, **parameters)
+    runner = StepRunner(plain, **parameters)
 
     def some_steps() -> None:
         for step in range(steps):
-            figures = rig.stepper(rig.batches.get(step), rig.settings.lr / 10)
-        figures.tolist()  # waits for the device
+            metrics = runner.step(runner.batches.get(step), runner.settings.lr / 10)
+        metrics.tolist()  # waits for the device
 
-    return steps * rig.settings.batch_size / seconds(some_steps, 3)
+    return steps * runner.settings.batch_size / seconds(some_steps, 3)
 
 
 def speed(rehearse: bool) -> dict[str, Any]:
     where = {"preset": "smoke"} if rehearse else {"preset": "paper", "device": "cuda"}
-    rig = Rig(**where)
-    found = {"preset": where["preset"], "environment": environment(rig.device, rig.stepper.bf16)}
+    runner = StepRunner(**where)
+    found = {
+        "preset": where["preset"],
+        "environment": environment(runner.device, runner.trainer.bf16),
+    }
     found |= agreement(**where, options=NO_DROPOUT)
     if found["gradient_cosine"] < LEAST_COSINE or found["loss_gap"] > MOST_LOSS_GAP:
         raise RuntimeError(f"the fast path disagrees with the plain one: {found}")

@@ -10,11 +10,11 @@ import torch
 from torch import Tensor
 
 import rpmlib
-from benchmarks.steps import Rig
 from rpmlib.data.batches import Batch
-from rpmlib.training.dataset import training_batches
+from rpmlib.experiments.timing import StepRunner
 from rpmlib.training.evaluation import evaluating
-from rpmlib.training.step import learning_rate
+from rpmlib.training.optimizers import learning_rate
+from rpmlib.training.trainer import training_batches
 
 
 def blank(batch: Batch) -> Tensor:
@@ -33,16 +33,18 @@ def copy(batch: Batch) -> Tensor:
 
 def accuracy(model: str, task: Callable[[Batch], Tensor], steps: int, preset: str = "cpu") -> float:
     """Return the accuracy, in evaluation mode, on 320 puzzles that training did not show."""
-    rig = Rig(model=model, preset=preset, supervision="answers", batch_size=32, lr=4e-3)
+    runner = StepRunner(model=model, preset=preset, supervision="answers", batch_size=32, lr=4e-3)
     puzzles = rpmlib.generate("iraven", 5000, layouts="C")
     train, val = (
-        training_batches(rig.settings, puzzles.select(split=split), rig.size, rig.device)
+        training_batches(
+            runner.settings, puzzles.select(split=split), runner.model.image_size, runner.device
+        )
         for split in ("train", "val")
     )
     for step in range(steps):
         batch = train.get(step)
-        rig.stepper(Batch(task(batch), *batch[1:]), learning_rate(rig.settings, step, steps, 0))
-    with evaluating(solver := rig.stepper.objective.model):
+        runner.step(Batch(task(batch), *batch[1:]), learning_rate(runner.settings, step, steps, 0))
+    with evaluating(solver := runner.model):
         right = [solver(task(batch)).argmax(1) == batch[1] for batch in map(val.get, range(10))]
     return 100 * float(torch.cat(right).float().mean())
 

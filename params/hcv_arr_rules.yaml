@@ -7,6 +7,6 @@ supervision: rules
 optimizer: muon
 lr: 3.0e-3
 batch_size: 64
-options: {compact: false, filters: 0, filtered_patches: false, patch: 20, widths: [48, 96, 192],
+options: {compact: false, patch: 20, widths: [48, 96, 192],
   head_width: 24, window: 4, mlp_ratio: 2, lines: pointwise, readout: flat, hidden: [256],
   dropout: 0, channel_dropout: 0, drop_path: 0}

@@ -10,7 +10,8 @@ from helpers import assert_same_puzzles, rewrite
 import rpmlib
 from rpmlib.data.contexts import with_context
 from rpmlib.data.generate import generate_test
-from rpmlib.training.audit import ATTRIBUTES, differences, rule_checker, voter
+from rpmlib.experiments.audit import ATTRIBUTES, differences
+from rpmlib.training.audit import rule_checker, voter
 from rpmlib.views import audit as pictures
 
 
@@ -186,7 +187,7 @@ def test_a_liking_for_the_place_that_holds_the_answers_is_no_skill():
     puzzles = puzzles[puzzles.column("target") == 0][:32]
     cheat, honest = (rpmlib.Audit(solver, 2, puzzles=puzzles) for solver in (first, rule_checker))
     assert "from 100% to 12% when the answers" in cheat.flags()[-1]
-    assert cheat.by_rule().set_index("attribute")["accuracy"]["Number/Position"] == 12.5
+    assert np.average((by_rule := cheat.by_rule())["accuracy"], weights=by_rule["count"]) == 12.5
     assert cheat.calibration_error() == pytest.approx(87.5, abs=0.1)
     assert (honest.by_rule()["accuracy"] == 100).all()
     assert not any("answers" in flag for flag in honest.flags())

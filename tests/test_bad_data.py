@@ -14,8 +14,9 @@ import pytest
 from helpers import rewrite
 
 import rpmlib
-from rpmlib.data.collection import Puzzles, Store
-from rpmlib.training.dataset import check_trainable
+from rpmlib.data.collection import Puzzles
+from rpmlib.data.leaks import check_trainable
+from rpmlib.data.puzzle import Store
 
 NPZ, XML = "center_single/RAVEN_3_train.npz", "center_single/RAVEN_3_train.xml"
 

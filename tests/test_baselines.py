@@ -12,8 +12,8 @@ import rpmlib
 from rpmlib.models.baselines.parts import TupleSum
 from rpmlib.models.baselines.rel_air import Finder
 from rpmlib.models.baselines.sran import row_pairs
-from rpmlib.training.job import resolve
-from rpmlib.training.step import learning_rate
+from rpmlib.training.optimizers import learning_rate
+from rpmlib.training.resolve import resolve
 
 # Published: the parameters, loss, optimiser and rate of each release.
 RELEASES = {

@@ -9,11 +9,11 @@ from helpers import ROOT
 
 import rpmlib
 from benchmarks import probes
+from rpmlib.experiments import launcher, notebook_sweeps, timing
+from rpmlib.experiments.search import best_rate
 from rpmlib.models.registry import MODELS
-from rpmlib.training.job import resolve
-from rpmlib.training.sweeps import rounds, timing
-from rpmlib.training.sweeps.search import best_rate
-from rpmlib.training.writer import identity
+from rpmlib.training.identity import identity
+from rpmlib.training.resolve import resolve
 from rpmlib.views import benchmark
 
 FILE = """
@@ -47,7 +47,7 @@ def in_process(monkeypatch):
                 failures[task.name] = str(error)
         return failures
 
-    monkeypatch.setattr(rounds, "run_here", run_here)
+    monkeypatch.setattr(launcher, "run_here", run_here)
 
 
 def test_the_rate_comes_from_validation_and_a_diverged_trial_only_loses(file, in_process, tmp_path):
@@ -110,8 +110,8 @@ def test_a_new_or_changed_row_is_timed_once_against_the_first(file, monkeypatch,
     for _ in range(2):
         ((job,),) = rpmlib.Sweep(file, **changes).jobs().values()
         assert job.steps == 32
-    ((_, yardstick),) = asked
-    assert timing.cost_of(yardstick) == {"model": "vitcn", "preset": "smoke"}
+    ((_, timed_against),) = asked
+    assert timing.cost_of(timed_against) == {"model": "vitcn", "preset": "smoke"}
 
 
 def test_rows_keep_their_steps_under_changes_that_cost_no_time(file, monkeypatch):
@@ -149,7 +149,7 @@ def test_the_same_file_runs_every_published_protocol():
     assert sorted(row.parameters["model"] for row in rows) == sorted([*MODELS, *MODELS])
     for row in rows:  # nothing is laid over the model's own preset
         assert row.parameters.keys() == {"model", "dataset", "preset", "options"}
-        assert (row.parameters["options"], row.search, row.yardstick) == ({}, None, None)
+        assert (row.parameters["options"], row.search, row.timed_against) == ({}, None, None)
 
 
 def test_the_reference_results_are_those_of_the_shipped_file():
@@ -209,9 +209,11 @@ def test_an_own_model_joins_the_reference_results(tmp_path, monkeypatch, in_proc
     example = (ROOT / "docs/own-model.md").read_text().split("```python\n")[1].split("```")[0]
     (tmp_path / "mine.py").write_text(example)
     small = {"per_layout": 10, "budget": {"means": "a moment", "steps": {"LSTM": 1}}}
-    monkeypatch.setattr(benchmark, "Sweep", lambda *a, **k: rpmlib.Sweep(*a, **k, **small))
+    monkeypatch.setattr(notebook_sweeps, "Sweep", lambda *a, **k: rpmlib.Sweep(*a, **k, **small))
     monkeypatch.setattr(timing, "TURNS", 2)
-    results = benchmark.gather(False, tmp_path, f"{tmp_path}/mine.py:RowNet", "{width: 8}", None)
+    results = notebook_sweeps.benchmark(
+        False, tmp_path, f"{tmp_path}/mine.py:RowNet", "{width: 8}", None
+    )
     assert len(results.rows) == 2 * len(MODELS) + 2
     (run,) = results.rows["RowNet (yours), dataset=raven"]
     assert (run.settings["options"], run.settings["preset"]) == ({"width": 8}, "cpu")

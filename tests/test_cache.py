@@ -8,7 +8,7 @@ import pytest
 from helpers import assert_same_puzzles, python, rewrite
 
 import rpmlib
-from rpmlib.data import cache
+from rpmlib.data.io import cache
 
 
 @pytest.fixture
@@ -47,7 +47,7 @@ def test_a_change_is_noticed_even_with_the_same_size_and_date(folder, home):
 
 def test_a_killed_build_is_started_again(folder, small, home):
     script = (
-        "import os, sys, rpmlib.data.cache as cache\n"
+        "import os, sys, rpmlib.data.io.cache as cache\n"
         "cache._joined = lambda *_: os.kill(os.getpid(), 9)\n"
         "cache.load(sys.argv[1])"
     )
@@ -103,7 +103,7 @@ def test_a_read_only_cache_serves_what_it_has(folder, exported, small, home, mon
 
 def test_two_builders_at_once_each_with_workers(folder, exported, home):
     script = (
-        "import sys, rpmlib.data.cache as cache\n"
+        "import sys, rpmlib.data.io.cache as cache\n"
         "cache._WORTH_PROCESSES = 0\n"
         "print(cache.load(sys.argv[1], quiet=True).fingerprint())"
     )

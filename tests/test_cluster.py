@@ -10,9 +10,9 @@ import submitit
 from helpers import ROOT, wait_until
 
 import rpmlib
-from rpmlib.training.sweeps import cluster
-from rpmlib.training.sweeps.rounds import Rounds
-from rpmlib.training.sweeps.task import Task
+from rpmlib.experiments import cluster
+from rpmlib.experiments.launcher import Launcher
+from rpmlib.experiments.task import Task
 
 # Stands for `python -m rpmlib train`, which takes seconds to start.
 RUN = """
@@ -104,7 +104,7 @@ def test_slurm_gets_one_array_of_gpu_runs_from_a_machine_without_one(command, tm
     ],
 )
 def test_every_way_to_ask_for_a_gpu_trains_on_it(slurm, device):
-    assert Rounds(None, None, slurm, None).device == device
+    assert Launcher(None, None, slurm, None).device == device
 
 
 def test_parameters_reach_sbatch_in_their_types(command, submit, tmp_path):

@@ -9,21 +9,21 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 import rpmlib
 from benchmarks import gpu_list
-from benchmarks.steps import Rig
+from rpmlib.config import read_yaml
 from rpmlib.data.batches import Panels, TrainingBatches
+from rpmlib.experiments.timing import StepRunner
 from rpmlib.models.registry import MODELS
 from rpmlib.training.hardware import uses_bf16
+from rpmlib.training.presets import preset_values
 from rpmlib.training.runs import read_tensors
-from rpmlib.training.settings import preset_values
-from rpmlib.training.values import read_yaml
 
 CPU = torch.device("cpu")
 
 
 def gradient(model, plain, dtype):
-    rig = Rig(plain, model=model, preset="cpu", precision="fp32", batch_size=4)
-    objective = rig.stepper.objective.to(dtype)
-    rig.stepper.gradients((rig.batch[0].to(dtype), *rig.batch[1:]))
+    runner = StepRunner(plain, model=model, preset="cpu", precision="fp32", batch_size=4)
+    objective = runner.trainer.objective.to(dtype)
+    runner.gradients((runner.batch[0].to(dtype), *runner.batch[1:]))
     return torch.cat([p.grad.flatten() for p in objective.parameters()])
 
 
@@ -46,8 +46,8 @@ def test_the_rounding_of_bf16_is_small(model):
 
 
 def test_maps_are_channels_last_from_the_first_convolution_on():
-    rig = Rig(model="copinet")
-    maps = rig.stepper.objective.model.encoder[0][0](torch.rand(2, 1, 16, 16))
+    runner = StepRunner(model="copinet")
+    maps = runner.model.encoder[0][0](torch.rand(2, 1, 16, 16))
     assert maps.stride(1) == 1
 
 
@@ -55,26 +55,28 @@ def test_maps_are_channels_last_from_the_first_convolution_on():
 def test_the_fused_optimiser_moves_weights_as_the_plain_one_does(optimizer):
     moved = []
     for plain in (True, False):
-        stepper = Rig(plain, optimizer=optimizer, weight_decay=0.1).stepper
+        trainer = StepRunner(plain, optimizer=optimizer, weight_decay=0.1).trainer
         for _ in range(3):
-            for parameter in stepper.objective.parameters():
+            for parameter in trainer.objective.parameters():
                 parameter.grad = torch.empty_like(parameter).copy_(torch.randn(parameter.shape))
-            for one in stepper.optimizers:
+            for one in trainer.optimizers:
                 one.step()
-        moved.append(stepper.objective.state_dict())
+        moved.append(trainer.objective.state_dict())
     torch.testing.assert_close(*moved)
 
 
 @pytest.mark.parametrize("model", MODELS)
 def test_a_step_compiles_into_one_graph(model):
     torch.compiler.reset()
-    rig = Rig(model=model, supervision="attributes" if model == "grouped_net" else "rules")
+    runner = StepRunner(
+        model=model, supervision="attributes" if model == "grouped_net" else "rules"
+    )
     # In float64, since in fp32 only the eager step takes batch norm's sums in parts.
-    compiled = torch.compile(rig.stepper.objective.double(), backend="eager", fullgraph=True)
+    compiled = torch.compile(runner.trainer.objective.double(), backend="eager", fullgraph=True)
     results = []
-    for forward in (rig.stepper.objective, compiled):
+    for forward in (runner.trainer.objective, compiled):
         torch.manual_seed(0)
-        results.append(forward(rig.batch[0].double(), *rig.batch[1:]))
+        results.append(forward(runner.batch[0].double(), *runner.batch[1:]))
     torch.testing.assert_close(*results)
 
 
@@ -85,12 +87,12 @@ def test_a_step_on_resident_data_never_waits_for_a_value(model, small):
             used.add(function.overloadpacket.__name__)
             return function(*args, **kwargs or {})
 
-    rig, used = Rig(model=model, supervision="rules", optimizer="muon"), set()
-    panels = Panels(small, rig.size, CPU, resident=True)
+    runner, used = StepRunner(model=model, supervision="rules", optimizer="muon"), set()
+    panels = Panels(small, runner.model.image_size, CPU, resident=True)
     batches = TrainingBatches(panels, 8, 0, swap_rows=True)
     panels.puzzles = None
     with Recorder():
-        rig.stepper(batches.get(1), 1e-3)
+        runner.step(batches.get(1), 1e-3)
     assert "threshold_backward" in used or "elu_backward" in used
     assert not used & {"_local_scalar_dense", "is_nonzero", "nonzero", "masked_select", "equal"}
 

@@ -5,7 +5,7 @@ import pytest
 from helpers import python
 
 import rpmlib
-from rpmlib.data.xml_format import format_xml
+from rpmlib.data.io.xml_format import format_xml
 from rpmlib.puzzles.checker import binds, broken_rules, solve
 from rpmlib.puzzles.generator import make_puzzle
 from rpmlib.puzzles.layouts import LAYOUTS

@@ -7,8 +7,9 @@ import rpmlib
 from rpmlib.models.blocks import TransformerBlock
 from rpmlib.models.hcv_arr_compact import FirstConvolution
 from rpmlib.models.relations import ARR, RELATIONS
+from rpmlib.models.steerable import Crops, SteerableFilters
 from rpmlib.models.windows import WindowBlock
-from rpmlib.training.job import resolve
+from rpmlib.training.resolve import resolve
 
 
 def test_arr_is_equations_7_and_8():
@@ -96,7 +97,7 @@ def test_tokens_return_to_their_places():
     model = rpmlib.build_model("hcv_arr", "paper", {"blocks": 1}).eval()
     panels = torch.ones(1, 16, 80, 80)
     panels[0, 1, 4:8, 68:72] = 0  # one patch, in the top right window
-    tokens = model.branches(panels)[0][1]
+    tokens = model.stages.branches(panels)[0]["vit"]
     change = (tokens[1] - tokens[0]).norm(dim=0)
     assert divmod(int(change.argmax()), 20) == (1, 17)
     assert change[5:].max() < 1e-5
@@ -141,8 +142,12 @@ def test_the_first_compact_convolution_is_an_ordinary_one():
 
 def test_the_compact_form_has_three_scales_a_q_for_each_and_one_reasoner():
     model = rpmlib.build_model("hcv_arr", "cpu")
-    stages = model.branches(torch.rand(1, 16, 80, 80))
-    assert [(conv.shape[2], tokens.shape[2]) for conv, tokens in stages] == [(6, 6), (3, 3), (1, 1)]
+    stages = model.stages.branches(torch.rand(1, 16, 80, 80))
+    assert [(maps["conv"].shape[2], maps["vit"].shape[2]) for maps in stages] == [
+        (6, 6),
+        (3, 3),
+        (1, 1),
+    ]
     assert sum(name.endswith("arr.q") for name, _ in model.named_parameters()) == 3
     assert len({(r.lines.code, r.judge) for r in model.reasoners}) == 1
     rows = model.scores_and_rows(torch.rand(2, 16, 80, 80))[1]
@@ -153,3 +158,30 @@ def test_the_compact_form_has_three_scales_a_q_for_each_and_one_reasoner():
 def test_an_option_of_the_other_form_is_refused(preset, option):
     with pytest.raises(ValueError, match="has no effect unless compact"):
         rpmlib.build_model("hcv_arr", preset, option)
+
+
+def test_turning_the_compact_form_off_drops_the_presets_options_for_it():
+    model = rpmlib.build_model("hcv_arr", "cpu", "{compact: no, patch: 20, window: 4}")
+    assert (model.config.filters, model.config.sides) == (0, [4, 2, 1])
+
+
+def test_the_long_form_has_fine_maps_and_windows_that_shift():
+    model = rpmlib.build_model("hcv_arr", "long")
+    blocks = [(m.side, m.shift) for m in model.modules() if isinstance(m, WindowBlock)]
+    assert blocks == [(12, 0), (12, 1), (6, 0), (6, 1), (3, 0), (3, 0)]
+
+
+def test_crops_are_windows_resampled_by_area():
+    ink = torch.rand(2, 48, 48)
+    windows = torch.nn.functional.avg_pool2d(ink, 2).unfold(1, 12, 6).unfold(2, 12, 6)
+    torch.testing.assert_close(Crops(48, 3, share=0.5)(ink), windows.reshape(2, 9, 144))
+
+
+def test_steerable_features_do_not_change_when_a_window_is_turned():
+    torch.manual_seed(0)
+    filters, windows = SteerableFilters([], 3, 4), torch.rand(5, 12, 12)
+    upright, turned, mirrored = (
+        filters.magnitudes(x.flatten(1)) for x in (windows, windows.rot90(1, (1, 2)), windows.mT)
+    )
+    torch.testing.assert_close(turned, upright, atol=1e-4, rtol=0)
+    assert not torch.allclose(mirrored, upright, atol=1e-2)

@@ -1,7 +1,9 @@
+import base64
 import re
 
 import cv2
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from helpers import rewrite
@@ -138,6 +140,56 @@ def test_users_text_stays_text(small):
     inspector = views.Inspector(small, {name: Picks(0)})
     assert "&lt;img src=x&gt;" in inspector.message.value
     assert "<img" not in inspector.message.value
+
+
+def test_runs_are_told_apart_by_their_settings_and_their_state(small):
+    runs = [rpmlib.train(steps=1), rpmlib.train(steps=2), rpmlib.train(minutes=1e-9)]
+    first, second, paused = views.Inspector(small[:0], runs).runs.options
+    assert (first[-7:], second[-7:]) == ("steps=1", "steps=2")
+    assert paused.startswith("[paused at step 1] HCV-ARR")
+
+
+def test_a_choice_is_given_as_a_probability(inspector):
+    assert "one picks 1, with probability 28%." in inspector.message.value  # e / (e + 7)
+
+
+def test_a_still_picture_stands_in_for_the_widget(inspector, monkeypatch):
+    shown = []
+    monkeypatch.setattr(views.inspector, "display", lambda data, raw: shown.append(data))
+    inspector._ipython_display_()
+    still, live = shown
+    assert base64.b64encode(inspector.image.value).decode() in still["text/html"]
+    assert "Run this cell" in still["text/html"]
+    assert (live["text/plain"], "application/vnd.jupyter.widget-view+json" in live) == ("", True)
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        views.show_puzzle,
+        views.show_puzzles,
+        views.show_layouts,
+        views.plot_attributes,
+        lambda none: views.plot_rules(views.rule_shares(none)),
+        lambda none: views.show_rule(none, "Constant", "C"),
+        lambda none: views.plot_by_dataset(views.vote_accuracy([none]), ""),
+    ],
+)
+def test_an_empty_selection_gets_a_line_that_says_so(small, draw):
+    (text,) = draw(small.select(layout="C", rule="Arithmetic on Number")).axes[0].texts
+    assert text.get_text().startswith("No puzzle matches")
+
+
+def test_a_table_has_even_rounding_and_a_dash_for_no_value():
+    frame = pd.DataFrame({"a": [93.15, None], "count": [1400.0, 7.0]}, index=["<b>", "x"])
+    cells = re.findall(r"<t[dh][^>]*>([^<]*)<", views.table(frame).data)[3:]
+    assert cells == ["&lt;b&gt;", "93.2", "1,400", "x", "–", "7"]
+
+
+def test_a_finding_that_no_longer_holds_stops_the_notebook_and_is_quoted():
+    with pytest.raises(AssertionError, match="no longer supports this finding: It wins"):
+        views.finding("It wins.", holds=False)
+    assert views.finding("It wins.", holds=False, applies=False) is None
 
 
 def test_a_saved_puzzle_has_the_panels_own_pixels(small, tmp_path):

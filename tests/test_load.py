@@ -16,7 +16,7 @@ import torch
 from helpers import assert_same_puzzles, rewrite
 
 import rpmlib
-from rpmlib.data.xml_format import format_xml
+from rpmlib.data.io.xml_format import format_xml
 from rpmlib.training.evaluation import model_input
 
 FIRST = "center_single/RAVEN_0_train.npz"

@@ -8,13 +8,13 @@ from helpers import ROOT, python
 from torch import nn
 
 import rpmlib
-from benchmarks.steps import Rig
+from rpmlib.experiments.timing import StepRunner
 from rpmlib.models import blocks
 from rpmlib.models.batch_norm import BatchNorm2d
 from rpmlib.models.registry import MODELS
-from rpmlib.training import hardware, job, loop, memory
-from rpmlib.training.settings import preset_values
-from rpmlib.training.step import Stepper
+from rpmlib.training import hardware, memory, resolve
+from rpmlib.training.presets import preset_values
+from rpmlib.training.trainer import Trainer
 
 OWN = """
 from torch import nn
@@ -29,14 +29,14 @@ class Net(nn.Sequential):
 """
 STEP_ALL = """
 import sys
-from benchmarks.steps import Rig
+from rpmlib.experiments.timing import StepRunner
 from rpmlib.models.registry import MODELS
 for model in [*MODELS, sys.argv[1]]:
     for preset in ("smoke", "cpu"):
-        rig = Rig(model=model, preset=preset, precision="auto", batch_size=4)
-        assert not rig.stepper.bf16
-        rig.step(), rig.step()
-        assert all(p.isfinite().all() for p in rig.stepper.objective.parameters()), model
+        runner = StepRunner(model=model, preset=preset, precision="auto", batch_size=4)
+        assert not runner.trainer.bf16
+        runner.step(), runner.step()
+        assert all(p.isfinite().all() for p in runner.trainer.objective.parameters()), model
 """
 
 
@@ -64,10 +64,10 @@ def test_a_split_batch_gives_the_whole_batchs_gradient(tmp_path, micro_batch, si
     (tmp_path / "net.py").write_text(OWN.replace("conv_bn(16, 4, 1)", "nn.Conv2d(16, 4, 1)"))
     found, seen = [], []
     for given in ({}, {"micro_batch": micro_batch}):
-        rig = Rig(model=f"{tmp_path}/net.py:Net", batch_size=11, **given)
-        model = rig.stepper.objective.model
+        runner = StepRunner(model=f"{tmp_path}/net.py:Net", batch_size=11, **given)
+        model = runner.model
         model.register_forward_pre_hook(lambda _, inputs: seen.append(len(inputs[0])))
-        found.append([rig.stepper.gradients(rig.batch), *(p.grad for p in model.parameters())])
+        found.append([runner.gradients(runner.batch), *(p.grad for p in model.parameters())])
     assert seen == [11, *sizes]
     torch.testing.assert_close(*found)
 
@@ -76,7 +76,7 @@ def test_a_run_splits_its_batches_to_fit_and_tests_in_no_larger_ones(monkeypatch
     model, sizes = rpmlib.build_model("hcv_arr"), set()
     weights = memory.COPIES_OF_WEIGHTS * sum(p.nbytes for p in model.parameters())
     room = weights + 4.5 * memory.HEADROOM * memory.bytes_a_puzzle(model)
-    monkeypatch.setattr(loop, "free_bytes", lambda device: room)
+    monkeypatch.setattr(memory, "free_bytes", lambda device: room)
     encode = type(model).encode
     monkeypatch.setattr(type(model), "encode", lambda m, x: sizes.add(len(x)) or encode(m, x))
     assert rpmlib.train().metrics["environments"][0]["micro_batch"] == max(sizes) == 4
@@ -98,7 +98,7 @@ def test_running_out_of_memory_says_what_to_change(monkeypatch):
     def full(*_):
         raise torch.OutOfMemoryError("CUDA out of memory")
 
-    monkeypatch.setattr(Stepper, "gradients", full)
+    monkeypatch.setattr(Trainer, "forward", full)
     with pytest.raises(ValueError, match="out of memory: choose a micro_batch below 8"):
         rpmlib.train()
 
@@ -108,7 +108,7 @@ def test_running_out_of_memory_says_what_to_change(monkeypatch):
     [("compiler", "no compiler"), ("triton", "Triton is not"), ("capability", "does not support")],
 )
 def test_compiling_is_chosen_only_where_it_can_work(monkeypatch, missing, cause):
-    monkeypatch.setattr(job, "choose_device", lambda *_: torch.device("cuda"))
+    monkeypatch.setattr(resolve, "choose_device", lambda *_: torch.device("cuda"))
     monkeypatch.setattr(hardware, "has_bf16", lambda _: False)
     monkeypatch.setattr(hardware, "device_name", lambda _: "GTX 1080")
     monkeypatch.setattr(hardware.Path, "exists", lambda _: True)
@@ -118,9 +118,9 @@ def test_compiling_is_chosen_only_where_it_can_work(monkeypatch, missing, cause)
         monkeypatch.setattr(hardware.shutil, "which", lambda _, no=lacking: no != "compiler")
         monkeypatch.setattr(hardware, "find_spec", lambda _, no=lacking: no != "triton")
         monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _, own=capability: own)
-        assert job.resolve(given)[0].compile == (lacking is None)
+        assert resolve.resolve(given)[0].compile == (lacking is None)
     with pytest.raises(ValueError, match=cause):
-        job.resolve(given | {"compile": True})
+        resolve.resolve(given | {"compile": True})
 
 
 def test_the_fused_kernel_gets_a_contiguous_bias(monkeypatch):

@@ -11,10 +11,10 @@ from helpers import ROOT, python, weights
 
 import rpmlib
 from rpmlib.__main__ import main
+from rpmlib.experiments import launcher
 from rpmlib.models import source
 from rpmlib.models.registry import MODELS, model_code
 from rpmlib.training.probe import probe_scores, same_scores
-from rpmlib.training.sweeps import rounds
 
 NET = """
 from torch import nn
@@ -130,7 +130,7 @@ def test_a_sweep_does_not_show_runs_of_code_that_was_edited_meanwhile(tmp_path, 
         return {}
 
     (tmp_path / "mine.yaml").write_text(f"model: {write_model(tmp_path)}")
-    monkeypatch.setattr(rounds, "run_here", edit_then_train)
+    monkeypatch.setattr(launcher, "run_here", edit_then_train)
     with pytest.raises(ValueError, match="other model code"):
         rpmlib.Sweep(tmp_path / "mine.yaml").run()
 

@@ -20,6 +20,8 @@ CASES = [
     ("hcv_arr", "smoke", {"stages": 1}),
     ("hcv_arr", "cpu", {"contrast": True, "columns": True, "encoder": "conv"}),
     ("hcv_arr", "cpu", {"reasoner": "dist3", "stages": 2, "encoder": "vit", "blocks": 2}),
+    ("hcv_arr", "cpu", {"filters": 0, "filtered_patches": False, "patch": 16}),
+    ("hcv_arr", "long", {}),
     ("mrnet", "smoke", {"contrast": True}),
     ("wren", "smoke", {"tags": False}),
     ("grouped_net", "smoke", {"encoder": "patches"}),

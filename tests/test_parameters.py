@@ -7,9 +7,9 @@ from helpers import ROOT
 import rpmlib
 from rpmlib.__main__ import main
 from rpmlib.models.registry import MODELS
-from rpmlib.training import hardware, job
-from rpmlib.training.job import resolve
-from rpmlib.training.settings import preset_values
+from rpmlib.training import hardware, spec
+from rpmlib.training.presets import preset_values
+from rpmlib.training.resolve import resolve
 
 
 @pytest.mark.parametrize(
@@ -19,7 +19,7 @@ from rpmlib.training.settings import preset_values
         ({"model": "hcv"}, "unknown model 'hcv'; choose from hcv_arr, vitcn"),
         ({"model": "absent.py:Net"}, "no file .*absent.py"),
         ({"dataset": "i-raven"}, "unknown dataset 'i-raven'.*raven, iraven, raven_fair"),
-        ({"preset": "fast"}, "choose from auto, smoke, cpu, gpu, paper"),
+        ({"preset": "fast"}, "choose from auto, smoke, cpu, long, gpu, paper"),
         ({"layouts": "C,4x4"}, "unknown layout '4x4'.*O-IG"),
         ({"supervision": "all"}, "supervision is 'all'.*'rules' or 'attributes'"),
         ({"lr": 0}, "lr is 0.*greater than 0"),
@@ -47,12 +47,20 @@ from rpmlib.training.settings import preset_values
         ({"options": {"contrst": True}}, "unknown option 'contrst'.*contrast"),
         ({"options": {"contrast": "maybe"}}, "option contrast is 'maybe'"),
         ({"options": {"window": 3}}, "window 3 does not tile"),
+        ({"model": torch.nn.Linear(1, 1)}, "an instance; give its class, Linear"),
+        ({"dataset": [1]}, "dataset is a list"),
+        ({"freeze": "stage"}, r"part to freeze, 'stage' \(did you mean stages"),
+        ({"freeze": "stages,reasoners,mlp,score"}, "leaves nothing to train"),
+        ({"augment": "shfit"}, "did you mean shift"),
+        ({"augment": lambda panels: panels[:, :8]}, r"augment returned \(3, 8, 32, 32\)"),
+        ({"train_puzzles": 0}, "train_puzzles is 0"),
+        ({"train_puzzles": 9, "fresh": True}, "cannot have train_puzzles"),
         ({"dataset": ROOT / "tests", "per_layout": 10}, "for generated datasets"),
     ],
     ids=str,
 )
 def test_bad_parameters_stop_before_any_work(given, message, tmp_path, monkeypatch):
-    monkeypatch.setattr(job, "open_dataset", None)
+    monkeypatch.setattr(spec.RunSpec, "_find_data", None)
     with pytest.raises((ValueError, OSError), match=message):
         rpmlib.train(**given)
     assert not (tmp_path / "runs").exists()
@@ -106,7 +114,7 @@ def test_every_preset_trains(model, preset):
     assert run.metrics["test"]["count"] == 2
 
 
-@pytest.mark.parametrize("preset", ["smoke", "cpu", "gpu", "paper"])
+@pytest.mark.parametrize("preset", ["smoke", "cpu", "long", "gpu", "paper"])
 def test_presets_train_from_answers_unless_a_release_had_labels(preset):
     labelled = [m for m in MODELS if preset_values(m, preset)["supervision"] != "answers"]
     assert labelled == (["wren"] if preset == "paper" else [])

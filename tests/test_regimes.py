@@ -5,7 +5,7 @@ from collections import defaultdict
 import pytest
 
 import rpmlib
-from rpmlib.data.fresh import fresh_puzzles
+from rpmlib.data.generate import fresh_puzzles
 from rpmlib.puzzles.checker import solve
 from rpmlib.puzzles.layouts import LAYOUTS
 from rpmlib.puzzles.regimes import REGIMES

@@ -12,9 +12,9 @@ from scipy import stats
 
 import rpmlib
 from rpmlib import views
-from rpmlib.training.job import resolve
-from rpmlib.training.sweeps.statistics import estimate
-from rpmlib.training.writer import identity
+from rpmlib.experiments.statistics import estimate
+from rpmlib.training.identity import identity
+from rpmlib.training.resolve import resolve
 from rpmlib.views import benchmark
 
 AWKWARD = r"[*] 5% a_b & <i>$x$</i> | \input{y}"

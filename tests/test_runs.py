@@ -14,11 +14,12 @@ from filelock import FileLock
 from helpers import ROOT, python, rewrite, weights
 
 import rpmlib
-from rpmlib.training import loop
-from rpmlib.training.job import resolve
-from rpmlib.training.step import Stepper
-from rpmlib.training.values import read_yaml
-from rpmlib.training.writer import copy_results, identity
+from rpmlib.config import read_yaml
+from rpmlib.training import checkpoints
+from rpmlib.training.identity import identity
+from rpmlib.training.resolve import resolve
+from rpmlib.training.trainer import Trainer
+from rpmlib.training.writer import copy_results
 
 AT_ONCE = 1e-9  # minutes: pause after every unit of work
 
@@ -87,8 +88,8 @@ def test_sigkill_during_saves(tmp_path):
 
 def test_slow_steps_are_saved_by_the_clock(monkeypatch):
     saves, clock = [], iter(range(0, 10**6, 5))
-    monkeypatch.setattr(loop, "time", type("Clock", (), {"monotonic": lambda: next(clock)}))
-    monkeypatch.setattr(loop.Loop, "_save", lambda self: saves.append(next(clock)))
+    monkeypatch.setattr(checkpoints, "time", type("Clock", (), {"monotonic": lambda: next(clock)}))
+    monkeypatch.setattr(checkpoints.Checkpoints, "_save", lambda self: saves.append(next(clock)))
     rpmlib.train(steps=40)
     assert max(b - a for a, b in pairwise([0, *saves, next(clock)])) <= 60
 
@@ -96,7 +97,7 @@ def test_slow_steps_are_saved_by_the_clock(monkeypatch):
 def test_a_finished_run_is_shown_again(monkeypatch):
     run = rpmlib.train()
     before = contents(run.folder)
-    monkeypatch.setattr(Stepper, "__call__", None)
+    monkeypatch.setattr(Trainer, "step", None)
     assert rpmlib.train(minutes=5, lr="3e-3", layouts="ALL", device="cpu").folder == run.folder
     assert contents(run.folder) == before
 
@@ -135,12 +136,12 @@ def test_two_processes_cannot_write_one_folder():
 
 
 def test_a_non_finite_loss_stops_and_keeps_the_last_good_checkpoint(tmp_path, monkeypatch):
-    straight, step, calls = rpmlib.train(run_dir=tmp_path / "straight"), Stepper.__call__, count()
+    straight, step, calls = rpmlib.train(run_dir=tmp_path / "straight"), Trainer.step, count()
     with monkeypatch.context() as patch:
         patch.setattr(
-            Stepper,
-            "__call__",
-            lambda self, batch, lr: step(self, batch, lr if next(calls) < 7 else torch.inf),
+            Trainer,
+            "step",
+            lambda self, lr: step(self, lr if next(calls) < 7 else torch.inf),
         )
         with pytest.raises(ValueError, match=r"non-finite .* by step 8.*checkpoint stays"):
             rpmlib.train()
@@ -151,25 +152,44 @@ def test_a_non_finite_loss_stops_and_keeps_the_last_good_checkpoint(tmp_path, mo
 
 
 def test_a_run_that_diverges_before_its_first_checkpoint_says_so(monkeypatch):
-    monkeypatch.setattr(Stepper, "__call__", lambda *_: torch.nan)
+    monkeypatch.setattr(
+        Trainer, "forward", lambda *_: [(torch.zeros((), requires_grad=True), torch.nan)]
+    )
     with pytest.raises(ValueError, match="non-finite loss"):
         rpmlib.train()
     assert "non-finite loss" in rpmlib.Run(rpmlib.Job().folder).metrics["diverged"]
 
 
 def test_sigterm_saves_the_step_that_was_reached(tmp_path, monkeypatch):
-    step, calls = Stepper.__call__, count(1)
+    step, calls = Trainer.step, count(1)
 
     def terminated_in_step_5(*arguments):
         if next(calls) == 5:
             signal.raise_signal(signal.SIGTERM)
         return step(*arguments)
 
-    monkeypatch.setattr(Stepper, "__call__", terminated_in_step_5)
+    monkeypatch.setattr(Trainer, "step", terminated_in_step_5)
     with pytest.raises(SystemExit, match="143"):
         rpmlib.train()
     paused = rpmlib.Run(rpmlib.Job().folder)
     assert (paused.state, paused.metrics["steps"]) == ("paused", 5)
+    assert_same_outcome(rpmlib.train(), rpmlib.train(run_dir=tmp_path / "straight"))
+
+
+def test_an_interrupt_saves_and_says_so_in_one_line(tmp_path, monkeypatch):
+    step, calls = Trainer.step, count(1)
+
+    def interrupted_in_step_5(*arguments):
+        if next(calls) == 5:
+            signal.raise_signal(signal.SIGINT)
+        return step(*arguments)
+
+    monkeypatch.setattr(Trainer, "step", interrupted_in_step_5)
+    with pytest.raises(KeyboardInterrupt) as caught:
+        rpmlib.train()
+    line = "Paused at step 5 of 12. Run the same command again to continue."
+    assert caught.value._render_traceback_() == [line]
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
     assert_same_outcome(rpmlib.train(), rpmlib.train(run_dir=tmp_path / "straight"))
 
 
@@ -214,7 +234,14 @@ def test_a_later_format_is_refused():
 
 
 @pytest.mark.parametrize(
-    ("model", "floor"), [("hcv_arr", 90), ("hcv_arr_rules", 75), ("vitcn", 75), ("grouped_net", 97)]
+    ("model", "floor"),
+    [
+        ("hcv_arr", 90),
+        ("hcv_arr_long", 96),
+        ("hcv_arr_rules", 75),
+        ("vitcn", 75),
+        ("grouped_net", 97),
+    ],
 )
 def test_reference_runs_give_their_recorded_predictions(model, floor):
     run = rpmlib.Run(ROOT / "outputs" / "reference" / model)
@@ -228,9 +255,12 @@ def test_reference_runs_give_their_recorded_predictions(model, floor):
     assert (both["prediction_x"] != both["prediction_y"]).sum() <= 1  # a near tie may tip
 
 
-@pytest.mark.parametrize("name", ["hcv_arr", "hcv_arr_rules"])
+@pytest.mark.parametrize("name", ["hcv_arr", "hcv_arr_long", "hcv_arr_rules"])
 def test_the_documented_settings_are_those_of_the_reference_run(name):
-    given = {"preset": "cpu"} if name == "hcv_arr" else read_yaml(ROOT / f"params/{name}.yaml")
+    presets = {"hcv_arr": "cpu", "hcv_arr_long": "long"}
+    given = (
+        {"preset": presets[name]} if name in presets else read_yaml(ROOT / f"params/{name}.yaml")
+    )
     settings, record = resolve(given | {"device": "cpu"})[0], rpmlib.reference_run(name).record
     assert identity(record | {"settings": asdict(settings)}) == identity(record)
 

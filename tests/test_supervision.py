@@ -6,13 +6,18 @@ import torch
 from helpers import weights
 
 import rpmlib
-from rpmlib.data.batches import Panels, TrainingBatches, as_input, attribute_labels
-from rpmlib.data.fresh import fresh_puzzles
+from rpmlib.data.batches import Panels, TrainingBatches, as_input
+from rpmlib.data.generate import fresh_puzzles
+from rpmlib.data.labels import slot_labels
 from rpmlib.puzzles.checker import solve
 from rpmlib.puzzles.layouts import LAYOUTS, SLOTS
-from rpmlib.training.dataset import training_batches
+from rpmlib.training.trainer import training_batches
 
 CPU = torch.device("cpu")
+
+
+def attribute_labels(puzzles):
+    return slot_labels(puzzles.column("layout"), puzzles.column("entities"))
 
 
 def test_labels_say_what_stands_in_every_slot():

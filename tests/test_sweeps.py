@@ -11,8 +11,8 @@ from helpers import ROOT, wait_until, weights
 
 import rpmlib
 from rpmlib.__main__ import main
-from rpmlib.training.sweeps import workers
-from rpmlib.training.sweeps.task import Task
+from rpmlib.experiments import workers
+from rpmlib.experiments.task import Task
 
 SHIPPED = {path.stem for path in (ROOT / "params" / "sweeps").glob("*.yaml")}
 DIES = """
@@ -217,7 +217,7 @@ def test_workers_share_out_the_gpus(monkeypatch, gpus, asked, expected):
     assert [place["CUDA_VISIBLE_DEVICES"] for place in places] == expected
 
 
-@pytest.mark.parametrize("name", sorted(SHIPPED - {"benchmark"}))  # which has tests of its own
+@pytest.mark.parametrize("name", sorted(SHIPPED - {"benchmark", "departures"}))  # not the paper's
 def test_shipped_sweeps_run_the_published_protocol(name):
     rows = rpmlib.Sweep(name, preset="paper", seeds=0, per_layout=10).jobs()
     assert len({job.folder for (job,) in rows.values()}) == len(rows) > 1

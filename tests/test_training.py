@@ -67,10 +67,8 @@ def test_a_run_folder(model, dataset):
 
 
 def test_the_loop_learns():
-    options = {"image_size": 32, "patch": 4, "widths": [24, 48, 48]}
-    run = rpmlib.train(
-        preset="cpu", layouts="C", per_layout=3000, steps=250, batch_size=32, options=options
-    )
+    short = {"steps": 80, "batch_size": 16, "val_puzzles": 20, "options": {"encoder": "conv"}}
+    run = rpmlib.train(preset="cpu", layouts="C", per_layout=2000, **short)
     assert run.accuracy["low"]["all"] > 30
 
 

@@ -7,9 +7,10 @@ import pytest
 
 import rpmlib
 from rpmlib.__main__ import main
+from rpmlib.config import as_mapping
+from rpmlib.models.registry import model_code
 from rpmlib.training.building import checked_options
-from rpmlib.training.job import resolve
-from rpmlib.training.values import as_mapping
+from rpmlib.training.resolve import resolve
 from rpmlib.views import parameters
 
 MODEL = """
@@ -56,7 +57,9 @@ def test_an_own_models_options_mean_what_they_say(model):
         ({"a": "false", "e": "1e-3", "f": '"ReLU"'}, {"a": False, "e": 1e-3, "f": '"ReLU"'}),
     ]
     for given, expected in cases:
-        assert same(checked_options(model, as_mapping(given, "options")), expected), given
+        assert same(checked_options(model_code(model), as_mapping(given, "options")), expected), (
+            given
+        )
 
 
 @pytest.mark.parametrize("value", [{1: 2}, {3}, int])

@@ -2,9 +2,9 @@ import pytest
 import torch
 
 import rpmlib
-from rpmlib.training.job import resolve
 from rpmlib.training.objective import Objective
-from rpmlib.training.step import learning_rate
+from rpmlib.training.optimizers import learning_rate
+from rpmlib.training.resolve import resolve
 
 
 @pytest.fixture

@@ -23,6 +23,7 @@ cpu:
     blocks: 1
     window: 3
     mlp_ratio: 1
+    objects: [6, 4]
     columns: false
 
 long:  # maps twice as fine, and a second block whose windows shift
@@ -37,7 +38,6 @@ long:  # maps twice as fine, and a second block whose windows shift
     patch: 6
     filtered_patches: false
     blocks: 2
-    objects: [6, 4]
 
 gpu:  # the cpu recipe, wider and for longer
   optimizer: soap

@@ -34,7 +34,7 @@ rows:
     presets:
       cpu:  # like the baselines: the paper's own parts at a small size, and the common recipe
         optimizer: muon
-        options: {compact: false, filters: 0, filtered_patches: false, patch: 20,
+        options: {compact: false, patch: 20,
           widths: [48, 96, 192], head_width: 24, window: 4, mlp_ratio: 2, lines: pointwise,
           readout: flat, hidden: [256], dropout: 0, channel_dropout: 0, drop_path: 0}
   ViTCN: {model: vitcn, published: ViTCN}

@@ -14,6 +14,6 @@ rows:
   Adam and BCE: {optimizer: adam, lr: 1.0e-3, weight_decay: 1.0e-5, schedule: constant, loss: bce}
   columns too: {options: {columns: true}}
   the paper's parts:
-    options: {compact: false, filters: 0, filtered_patches: false, patch: 20, widths: [48, 96, 192],
+    options: {compact: false, patch: 20, widths: [48, 96, 192],
       head_width: 24, window: 4, mlp_ratio: 2, lines: pointwise, readout: flat, hidden: [256],
       dropout: 0, channel_dropout: 0, drop_path: 0}

@@ -1,1 +1,1 @@
-"""The Puzzles collection, and reading and writing files."""
+"""The Puzzles collection, its datasets and its batches."""

@@ -6,20 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from rpmlib.data.collection import Puzzles
+from rpmlib.data.labels import slot_labels
 from rpmlib.progress import progress_bar
-from rpmlib.puzzles.layouts import LAYOUTS, SLOTS
-from rpmlib.puzzles.symbols import MAX_ENTITIES, NO_LABEL, unpack_entity
+from rpmlib.puzzles.layouts import LAYOUTS
 
 _ROWS_SWAPPED = (3, 4, 5, 0, 1, 2, *range(6, 16))
 _CHUNK = 512
-# For each layout, where its own slots stand in SLOTS.
-_SLOT_NUMBERS = np.array(
-    [np.resize([SLOTS.index(s) for s in layout.slots], MAX_ENTITIES) for layout in LAYOUTS.values()]
-)
 
 
 def as_input(pixels: Tensor) -> Tensor:
@@ -58,26 +53,28 @@ class Panels:
         return torch.from_numpy(self.puzzles[rows.cpu().numpy()].pixels(self.size)).to(self.device)
 
 
+class PuzzleDataset(torch.utils.data.Dataset[tuple[Tensor, int, int, Tensor]]):
+    """Each item is a puzzle's (16, S, S) panels, target, layout's index, and eight rule classes."""
+
+    def __init__(self, puzzles: Puzzles, size: int) -> None:
+        puzzles[:0].pixels(size)  # refuses a bad size here, and not in a worker
+        self.puzzles, self.size = puzzles, size
+
+    def __len__(self) -> int:
+        return len(self.puzzles)
+
+    def __getitem__(self, index: int) -> tuple[Tensor, int, int, Tensor]:
+        one = self.puzzles[[index]]
+        target, layout, rules = (one.column(name)[0] for name in ("target", "layout", "rules"))
+        panels = as_input(torch.from_numpy(one.pixels(self.size)[0]))
+        return panels, int(target), int(layout), torch.from_numpy(rules).long()
+
+
 class Batch(NamedTuple):
     panels: Tensor  # (B, 16, S, S)
     targets: Tensor  # (B,)
     rules: Tensor  # (B, 8) classes, or NO_RULE
-    attributes: Tensor | None = None  # (B, 16, 3, slots), where asked for: see attribute_labels
-
-
-def attribute_labels(puzzles: Puzzles) -> NDArray[np.int8]:
-    """Return (N, 16, 3, slots): the Type, Size and Color that stand in each of `SLOTS`.
-
-    An empty slot has Type 0, and NO_LABEL for the rest. A puzzle without XML has no labels.
-    """
-    codes = puzzles.column("entities")
-    labels = np.full((len(codes), 16, 3, len(SLOTS)), NO_LABEL, np.int8)
-    labels[puzzles.has_entities, :, 0] = 0
-    puzzle, panel, _ = filled = np.nonzero(codes)
-    own_slot, *looks, _ = unpack_entity(codes[filled])
-    slot = _SLOT_NUMBERS[puzzles.column("layout")[puzzle], own_slot]
-    labels[puzzle, panel, :, slot] = np.stack(looks, axis=1)
-    return labels
+    attributes: Tensor | None = None  # (B, 16, 3, slots), where asked for: see slot_labels
 
 
 class TrainingBatches:
@@ -157,8 +154,11 @@ class FreshBatches:
 def _labels(
     puzzles: Puzzles, device: torch.device, attributes: bool
 ) -> tuple[Tensor, Tensor, Tensor | None]:
+    slots = (
+        slot_labels(puzzles.column("layout"), puzzles.column("entities")) if attributes else None
+    )
     return (
         torch.from_numpy(puzzles.column("target")).to(device, torch.long),
         torch.from_numpy(puzzles.column("rules")).to(device, torch.long),
-        torch.from_numpy(attribute_labels(puzzles)).to(device) if attributes else None,
+        None if slots is None else torch.from_numpy(slots).to(device),
     )

@@ -1,108 +1,25 @@
 """`Puzzles`, the collection that generating and loading both return."""
 
 import hashlib
-import mmap
-import zlib
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from os import PathLike
-from pathlib import Path
 from typing import Any, overload
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from rpmlib.data.bounds import check_whole
-from rpmlib.data.export import export_puzzles
+from rpmlib.config import check_whole
+from rpmlib.data.io.export import export_puzzles
+from rpmlib.data.labels import RULE_FILTERS, attribute_arrays, have_rule
+from rpmlib.data.puzzle import Puzzle, Store, rolled_candidates
 from rpmlib.data.records import NO_SPLIT, SPLIT_NAMES, SPLITS
-from rpmlib.puzzles.drawing import SIDE, Pixels, draw, resize
-from rpmlib.puzzles.layouts import LAYOUT_NAMES, LAYOUTS, SHORT_NAMES, layout_names
-from rpmlib.puzzles.symbols import NO_RULE, RULE_NAMES, Rule, Symbols, unpack_panel, unpack_rules
+from rpmlib.puzzles.drawing import SIDE, Pixels, resize
+from rpmlib.puzzles.layouts import LAYOUT_NAMES, SHORT_NAMES, layout_names
+from rpmlib.puzzles.symbols import NO_RULE
 
 MAX_SIZE = 2048  # of a panel that `pixels` gives: one puzzle then takes 64 MiB
-
-
-@dataclass(frozen=True, eq=False)
-class Store:
-    """What a collection and all its selections share."""
-
-    name: str
-    records: NDArray[np.void]
-    blob: mmap.mmap | None = None  # of loaded puzzles: each one's file name, then its pixels
-    skipped: Mapping[str, int] = field(default_factory=dict)
-    cache: Path | None = None  # the folder that holds the blob
-
-    def read(self, start: int, length: int) -> bytes:
-        assert self.blob is not None
-        content = self.blob[start : start + length]
-        if hasattr(mmap, "MADV_DONTNEED"):  # or the process would seem to grow to the file's size
-            self.blob.madvise(mmap.MADV_DONTNEED)
-        return content
-
-
-class Puzzle:
-    """One puzzle. `target` is 0 to 7, and the answer is `images[8 + target]`."""
-
-    def __init__(self, store: Store, row: int) -> None:
-        self._store, self._record = store, store.records[row]
-        self.layout: str = LAYOUT_NAMES[self._record["layout"]]
-        self.split: str = SPLIT_NAMES[self._record["split"]]
-        self.number = int(self._record["number"])
-        self.target = int(self._record["target"])
-
-    @property
-    def name(self) -> str:
-        """The file that it came from or, if generated, that `export` would write."""
-        if self._store.blob is None:
-            return f"{self.layout}/RAVEN_{self.number}_{self.split}.npz"
-        name = self._store.read(self._record["start"], self._record["name_length"])
-        return name.decode(errors="replace")
-
-    @cached_property
-    def images(self) -> Pixels:
-        """uint8 (16, 160, 160): the context row by row, then the candidates."""
-        if self.original_images.shape[-1] == SIDE:
-            return self.original_images
-        images = np.empty((16, SIDE, SIDE), np.uint8)
-        resize(self.original_images, images)
-        return images
-
-    @cached_property
-    def original_images(self) -> Pixels:
-        """The same, at the size that they have in the puzzle's file."""
-        record = self._record
-        if self._store.blob is None:
-            return draw(LAYOUTS[self.layout], record["entities"].tolist())
-        side = int(record["side"])
-        packed = self._store.read(record["start"] + record["name_length"], record["pixels_length"])
-        try:
-            pixels = zlib.decompress(packed, bufsize=16 * side * side)
-        except zlib.error as error:
-            raise ValueError(
-                f"the cache {self._store.cache} is damaged; delete that folder and load again"
-            ) from error
-        stored = np.frombuffer(pixels, np.uint8).reshape(16, side, side)
-        return stored[_turned(record["turn"])]
-
-    @property
-    def rules(self) -> tuple[tuple[Rule, ...], ...]:
-        """Four rules a component, or none where the files do not give them."""
-        return unpack_rules(self._record["rules"].tolist())
-
-    @cached_property
-    def symbols(self) -> Symbols | None:
-        """Every entity's attributes, or None where the files have no XML."""
-        if not self._record["entities"].any():
-            return None
-        layout = LAYOUTS[self.layout]
-        panels = tuple(unpack_panel(layout, codes) for codes in self._record["entities"].tolist())
-        uniform = tuple(self._record["uniform"].tolist()[: len(layout.components)])
-        return Symbols(layout, self.rules, uniform, panels)
-
-    def __repr__(self) -> str:
-        return f"<Puzzle {self.name}>"
 
 
 class Puzzles:
@@ -121,6 +38,8 @@ class Puzzles:
     @overload
     def __getitem__(self, index: slice | list[int] | NDArray[Any]) -> "Puzzles": ...
     def __getitem__(self, index: Any) -> "Puzzle | Puzzles":
+        if not len(self) and isinstance(index, int):
+            raise IndexError(f"no puzzle of {self.name} matches this selection")
         rows = self._rows[index]
         return Puzzles(self._store, rows) if np.ndim(rows) else Puzzle(self._store, rows)
 
@@ -130,13 +49,28 @@ class Puzzles:
     def __repr__(self) -> str:
         return f"<Puzzles: {len(self):,} of {self.name}>"
 
+    def __add__(self, other: "Puzzles") -> "Puzzles":
+        """Join two collections. Each puzzle keeps its split."""
+        if not isinstance(other, Puzzles):
+            return NotImplemented
+        name = self.name if self._store is other._store else f"{self.name} + {other.name}"
+        a, b = self._store.subset(self._rows), other._store.subset(other._rows)
+        records = np.concatenate([a.records, b.records])
+        blobs = np.concatenate([a.blob_of_each(), b.blob_of_each()])
+        joined = Store(name, records, blobs, is_joined=True)
+        return Puzzles(joined, np.argsort(records["layout"], kind="stable"))
+
     def column(self, name: str) -> NDArray[Any]:
         """Return one field of `records.RECORD` for every puzzle."""
         return np.asarray(self._store.records[name][self._rows])
 
     @property
     def is_generated(self) -> bool:
-        return self._store.blob is None
+        return not self.column("side").any()
+
+    @property
+    def is_joined(self) -> bool:
+        return self._store.is_joined
 
     @property
     def has_rules(self) -> NDArray[np.bool_]:
@@ -169,8 +103,13 @@ class Puzzles:
     def have_rule(self, rule: str) -> NDArray[np.bool_]:
         if rule not in RULE_FILTERS:
             raise ValueError(f"unknown rule {rule!r}; choose from {', '.join(RULE_FILTERS)}")
-        classes = self.column("rules").reshape(-1, 2, 4)
-        return np.any([classes[:, :, i] == c for i, c in RULE_FILTERS[rule]], axis=(0, 2))
+        return have_rule(self._store.records[self._rows], rule)
+
+    def attributes(self) -> dict[str, NDArray[Any]]:
+        """Return each panel's Number, Type, Size, Color and Position: see `attribute_arrays`."""
+        if not self.has_entities.all():
+            raise ValueError(f"{self.name} lacks XML files, so its attributes are unknown")
+        return attribute_arrays(self.column("layout"), self.column("entities"))
 
     def spread(self, count: int | None) -> "Puzzles":
         """Keep at most `count` puzzles, evenly spaced, and so from every layout."""
@@ -181,14 +120,15 @@ class Puzzles:
 
     def with_even_targets(self) -> "Puzzles":
         """Move each puzzle's candidates round, so that every place holds as many answers."""
-        records = self._store.records[self._rows]
+        store = self._store.subset(self._rows)
+        records = store.records
         targets = np.random.default_rng(0).permutation(len(self)) % 8
         turns = (targets - records["target"]) % 8
         for turn in range(8):
             own = turns == turn
-            records["entities"][own] = records["entities"][own][:, _turned(turn)]
+            records["entities"][own] = records["entities"][own][:, rolled_candidates(turn)]
         records["target"], records["turn"] = targets, (records["turn"] + turns) % 8
-        return Puzzles(replace(self._store, name=f"{self.name} (answers spread)", records=records))
+        return Puzzles(replace(store, name=f"{self.name} (answers spread)"))
 
     def pixels(self, size: int) -> Pixels:
         """Return uint8 (N, 16, size, size): all that a model ever sees, once divided by 255."""
@@ -202,6 +142,12 @@ class Puzzles:
         for puzzle, panels in zip(self, out, strict=True):
             resize(puzzle.original_images, panels)
         return out
+
+    def torch(self, size: int) -> Any:
+        """Return a Dataset of (panels, target, layout, rules), for an ordinary DataLoader."""
+        from rpmlib.data.batches import PuzzleDataset  # so that other uses never import torch
+
+        return PuzzleDataset(self, size)
 
     def table(self) -> pd.DataFrame:
         """Return a row a puzzle: layout, split, number, target."""
@@ -261,23 +207,13 @@ class Puzzles:
         """Write the original format, an npz and an XML file a puzzle. Nothing is overwritten."""
         if pair := self.repeated_names():
             raise ValueError(f"{' and '.join(pair)} would be exported under one name")
-        export_puzzles(self, folder)
+        export_puzzles(self, len(self), folder)
 
 
-def _turned(turn: int) -> list[int]:
-    """Return the order of the 16 panels once the candidates have moved on by `turn` places."""
-    return [*range(8), *(8 + (place - int(turn)) % 8 for place in range(8))]
-
-
-def _rule_filters() -> dict[str, list[tuple[int, int]]]:
-    """Map each phrase that `select` takes to its (place among the four rules, class) pairs."""
-    filters: dict[str, list[tuple[int, int]]] = {name: [] for name in RULE_NAMES}
-    for place, classes in enumerate((range(7), (0, 1, 3), range(4), range(4))):
-        for c in classes:
-            rule = unpack_rules([c * (i == place) for i in range(4)] + [NO_RULE] * 4)[0][place]
-            filters[rule.name].append((place, c))
-            filters[f"{rule.name} on {rule.attribute}"] = [(place, c)]
-    return filters
-
-
-RULE_FILTERS = _rule_filters()
+def as_puzzles(puzzles: Puzzle | Puzzles) -> Puzzles:
+    """Accept one puzzle where a collection is needed."""
+    if isinstance(puzzles, Puzzle):
+        return Puzzles(puzzles.store, np.array([puzzles.row]))
+    if not isinstance(puzzles, Puzzles):
+        raise ValueError(f"puzzles is a {type(puzzles).__name__}; expected rpmlib.Puzzles")
+    return puzzles

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from rpmlib.data.collection import Puzzles, Store
+from rpmlib.data.collection import Puzzles
+from rpmlib.data.puzzle import Store
 from rpmlib.data.records import RECORD
 
 CONTEXTS = ("intact", "blank", "swapped")

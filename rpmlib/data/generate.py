@@ -1,13 +1,14 @@
 """Generate a dataset."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from rpmlib.data.bounds import check_whole
-from rpmlib.data.collection import Puzzles, Store
+from rpmlib.config import check_whole
+from rpmlib.data.collection import Puzzles
 from rpmlib.data.parallel import mapped
-from rpmlib.data.records import RECORD, SPLITS, as_record, hash_fields, symbol_fields
+from rpmlib.data.puzzle import Store
+from rpmlib.data.records import RECORD, SPLITS, as_record, symbol_fields, symbol_hashes
 from rpmlib.progress import progress_bar
 from rpmlib.puzzles.generator import DATASET_TITLES, make_puzzle
 from rpmlib.puzzles.layouts import LAYOUTS, layout_names
@@ -63,6 +64,20 @@ def generate_test(dataset: str, count: int, seed: int) -> Puzzles:
     return Puzzles(Store(DATASET_TITLES[dataset], np.frombuffer(records, RECORD)))
 
 
+def fresh_puzzles(
+    dataset: str, layouts: Sequence[str], numbers: Iterable[int], key: str
+) -> Puzzles:
+    """Make these training puzzles of the endless stream that `key` names. The layouts take turns.
+
+    A dataset's seed is a number, and the stream's is not, so no dataset shares a puzzle with it.
+    """
+    records = b"".join(
+        _record(dataset, layouts[number % len(layouts)], number, f"fresh {key}", split=0)
+        for number in numbers
+    )
+    return Puzzles(Store("a fresh stream", np.frombuffer(records, RECORD)))
+
+
 def _check(dataset: str) -> None:
     if dataset not in DATASET_TITLES:
         raise ValueError(f"unknown dataset {dataset!r}; choose from {', '.join(DATASET_TITLES)}")
@@ -70,15 +85,13 @@ def _check(dataset: str) -> None:
 
 def _records(dataset: str, layout: str, numbers: Iterable[int], seed: int) -> bytes:
     return b"".join(
-        generated_record(dataset, layout, number, seed, _SPLIT_BY_LAST_DIGIT[number % 10])
+        _record(dataset, layout, number, seed, _SPLIT_BY_LAST_DIGIT[number % 10])
         for number in numbers
     )
 
 
-def generated_record(dataset: str, layout: str, number: int, seed: int | str, split: int) -> bytes:
+def _record(dataset: str, layout: str, number: int, seed: int | str, split: int) -> bytes:
     symbols, target = make_puzzle(dataset, LAYOUTS[layout], number, seed, SPLITS[split] == "test")
     fields = symbol_fields(symbols)
-    fields |= hash_fields(
-        [bytes([fields["layout"]]) + panel.tobytes() for panel in fields["entities"]], target
-    )
+    fields |= symbol_hashes(fields["layout"], fields["entities"], target)
     return as_record(fields | {"split": split, "number": number, "target": target})

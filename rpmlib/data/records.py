@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rpmlib.puzzles.layouts import LAYOUT_NAMES
 from rpmlib.puzzles.symbols import MAX_ENTITIES, MAX_RULES, Symbols, pack_panel, pack_rules
@@ -43,7 +44,15 @@ def symbol_fields(puzzle: Symbols) -> dict[str, Any]:
     }
 
 
-def hash_fields(pictures: Sequence[bytes], target: int) -> dict[str, int]:
+def symbol_hashes(layout: int, entities: NDArray[Any], target: int) -> dict[str, int]:
+    return _hashes([bytes([layout]) + panel.tobytes() for panel in entities], target)
+
+
+def pixel_hashes(images: NDArray[np.uint8], target: int) -> dict[str, int]:
+    return _hashes([hashlib.sha256(panel).digest() for panel in images], target)
+
+
+def _hashes(pictures: Sequence[bytes], target: int) -> dict[str, int]:
     rows = sorted([b"".join(pictures[:3]), b"".join(pictures[3:6])])
     return {
         "ordered_hash": short_hash(b"".join(pictures)),

@@ -7,20 +7,15 @@ tokens (windows), A attention heads.
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import pairwise
-from typing import Annotated, Any
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 from einops import rearrange
-from pydantic import ConfigDict, Field
 from torch import Tensor, nn
 
 from rpmlib.models.batch_norm import BatchNorm2d, FeatureNorm
 
-# For every model's options: a misspelt name is an error, and "false" or "1e-3" mean what they say.
-CHECKED = ConfigDict(extra="forbid", allow_inf_nan=False)
-
-Rate = Annotated[float, Field(ge=0, lt=1)]
 # (B, 8) scores, (B, 8, D) features of the candidates and, if there are any, (B, 16, D) of panels.
 Outputs = tuple[Tensor, Tensor, Tensor | None]
 

@@ -20,16 +20,9 @@ from pydantic import Field, PositiveInt
 from pydantic.dataclasses import dataclass
 from torch import Tensor, nn
 
+from rpmlib.config import CHECKED
 from rpmlib.models.batch_norm import FeatureNorm
-from rpmlib.models.blocks import (
-    CHECKED,
-    Outputs,
-    Solver,
-    as_ink,
-    dense,
-    mlp,
-    ten_lines,
-)
+from rpmlib.models.blocks import Outputs, Solver, as_ink, dense, mlp, ten_lines
 from rpmlib.models.rings import WINDOWS, Rings, polar
 
 

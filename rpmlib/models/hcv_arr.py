@@ -221,8 +221,8 @@ class HcvArr(Solver):
         super().__init__()
         self.config = config
         self.image_size, self.compares_candidates = config.image_size, config.contrast
-        self.stages: Any = self.make_encoder()
-        shapes = self.stages.shapes
+        encoder: Any = self.make_encoder()
+        self.stages, shapes = encoder, encoder.shapes
         self.panel_feature_size = shapes[-1][0] ** 2 * shapes[-1][1]
         self.reasoners: Any
         if config.compact:

@@ -1,11 +1,11 @@
 """The options of HCV-ARR. The defaults are the sizes of the authors' release."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 from pydantic.dataclasses import dataclass
 
-from rpmlib.models.blocks import CHECKED, Rate
+from rpmlib.config import CHECKED, Rate, as_it_reads
 
 Widths = Annotated[tuple[Annotated[int, Field(ge=2)], ...], Field(min_length=1)]
 Counts = Annotated[tuple[PositiveInt, ...], Field(min_length=1)]
@@ -48,7 +48,7 @@ class HcvArrConfig:
     filtered_patches: bool = False  # the transformer too sees its patches through those filters
 
     def __post_init__(self) -> None:
-        for name in (*_ONLY_PAPER, *_ONLY_PAPER_RATES) if self.compact else _ONLY_COMPACT:
+        for name in self.unused_options({"compact": self.compact}):
             if getattr(self, name) != getattr(type(self), name):
                 raise ValueError(f"{name} has no effect unless compact is {not self.compact}")
         if self.stages and self.stages > len(self.widths):
@@ -59,6 +59,13 @@ class HcvArrConfig:
             self._check_paper_sizes()
         if any(side > self.window and side % self.window for side in self.sides):
             raise ValueError(f"window {self.window} does not tile maps of sides {self.sides}")
+
+    @staticmethod
+    def unused_options(given: dict[str, Any]) -> tuple[str, ...]:
+        """Name the options of the form that these do not choose. A preset's are then dropped."""
+        if (compact := as_it_reads(given.get("compact"))) is None:
+            return ()
+        return (*_ONLY_PAPER, *_ONLY_PAPER_RATES) if compact else _ONLY_COMPACT
 
     def _check_compact_sizes(self) -> None:
         if 1 in self.sides[:-1]:

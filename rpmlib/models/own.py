@@ -17,20 +17,47 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from rpmlib.models.source import BUILT_IN, Source, with_imports
+from rpmlib.models.source import BUILT_IN, Source, is_current, with_imports
 
 OWN_MODULE = "rpmlib_own_"  # how the private packages are named
 _INSTALLED = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
 _NEVER_OWN = sys.stdlib_module_names | {"rpmlib", "torch"}  # even when run from a checkout
+_MAX_PACKAGE_DEPTH = 4
 _numbers = count()
+_imported: dict[Path, "OwnFile"] = {}
+
+
+def import_file(path: Path) -> "OwnFile":
+    """Execute a user's file, unless it has been and none of its code has changed since."""
+    if path not in _imported or not all(map(is_current, _imported[path].sources.values())):
+        _imported[path] = _import_in_its_package(path)
+    return _imported[path]
+
+
+def _import_in_its_package(path: Path) -> "OwnFile":
+    """Import it as a script or, where its imports need that, as a part of a package above it."""
+    errors = []
+    for root in path.resolve().parents[:_MAX_PACKAGE_DEPTH]:
+        try:
+            return OwnFile(path, root)
+        except ImportError as error:
+            errors.append(error)
+        if "." in root.name:  # which no package's name has
+            break
+    raise next((e for e in errors if isinstance(e, ModuleNotFoundError)), errors[0])
+
+
+def is_installed(file: str) -> bool:
+    return any(Path(file).is_relative_to(root) for root in _INSTALLED)
 
 
 class OwnFile(MetaPathFinder, Loader):
     """A model's file, executed. Each module is read once, so `sources` is the code that runs."""
 
-    def __init__(self, path: Path) -> None:
-        self._folder, self._package = path.resolve().parent, f"{OWN_MODULE}{next(_numbers)}"
-        self._main = path.stem.replace(".", "_")
+    def __init__(self, path: Path, root: Path) -> None:
+        folder, self._package = path.resolve().parent, f"{OWN_MODULE}{next(_numbers)}"
+        self._places = [str(root), str(folder)]
+        self._main = ".".join([*folder.relative_to(root).parts, path.stem.replace(".", "_")])
         self._read = {self._main: Source.read(path)}
         invalidate_caches()  # of folders' listings
         sys.meta_path.insert(0, self)
@@ -44,7 +71,7 @@ class OwnFile(MetaPathFinder, Loader):
     def _locate(self, name: str) -> ModuleSpec | None:
         """Find a module as Python would for a script in the model's folder, if it is the user's."""
         parent, _, last = name.rpartition(".")
-        places: Sequence[str] = [str(self._folder), *sys.path]
+        places: Sequence[str] = [*self._places, *sys.path]
         if parent:
             package = self._locate(parent)
             places = (package and package.submodule_search_locations) or []
@@ -56,7 +83,7 @@ class OwnFile(MetaPathFinder, Loader):
             # A copy, since a namespace package's list would look itself up again on sys.path.
             spec.submodule_search_locations = list(spec.submodule_search_locations)
         homes = [spec.origin] if spec.origin else spec.submodule_search_locations or []
-        installed = any(Path(home).is_relative_to(root) for home in homes for root in _INSTALLED)
+        installed = any(map(is_installed, homes))
         compiled = spec.origin is not None and not spec.origin.endswith(".py")
         return None if installed or (compiled and not parent) else spec
 

@@ -1,12 +1,14 @@
-"""Find a model's class: by its registered name, or as `my_file.py:MyClass`."""
+"""Find a model's class: by its registered name, as `my_file.py:MyClass`, or as the class itself."""
 
 import hashlib
+import inspect
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from torch import nn
 
+from rpmlib import workspace
+from rpmlib.config import IN_MEMORY
 from rpmlib.models.baselines.cnn import Cnn, Resnet
 from rpmlib.models.baselines.copinet import Copinet
 from rpmlib.models.baselines.dcnet import Dcnet
@@ -20,7 +22,8 @@ from rpmlib.models.baselines.sran import Sran
 from rpmlib.models.baselines.wren import Wren
 from rpmlib.models.grouped_net import GroupedNet
 from rpmlib.models.hcv_arr import HcvArr
-from rpmlib.models.own import OwnFile
+from rpmlib.models.objects import ObjectCode
+from rpmlib.models.own import import_file
 from rpmlib.models.source import BUILT_IN, Source, digest, is_current, unreleased, with_imports
 from rpmlib.models.vitcn import Vitcn
 
@@ -41,45 +44,67 @@ MODELS: dict[str, Any] = {
     "dcnet": Dcnet,
     "mrnet": Mrnet,
 }
-_own_files: dict[Path, OwnFile] = {}
 
 
 @dataclass(frozen=True)
 class ModelCode:
-    """A model's class, with the source that it was made from."""
+    """A model's class, with the code that it was made from."""
 
-    name: str
+    name: str  # as a run records it
     cls: Any
     sources: dict[str, Source]  # the user's own modules, and rpmlib's if they were edited
     file_hash: str | None = None  # of the very bytes of a user's file
+    object_digest: str | None = None  # of a class that was given as an object
 
     @property
     def digests(self) -> dict[str, str]:
-        return {name: digest(source.text) for name, source in self.sources.items()}
+        of_class = {self.cls.__name__: self.object_digest} if self.object_digest else {}
+        return {name: digest(source.text) for name, source in self.sources.items()} | of_class
+
+    @property
+    def base(self) -> str | None:
+        """The built-in model whose presets and options it has: itself, or one that it extends."""
+        names = {cls: name for name, cls in MODELS.items()}
+        ancestor = next((names[cls] for cls in self.cls.__mro__ if cls in names), None)
+        first = list(inspect.signature(self.cls.__init__).parameters.values())[1:2]
+        takes_config = any(p.name == "config" or p.kind is p.VAR_POSITIONAL for p in first)
+        return ancestor if takes_config else None
+
+    def is_current(self) -> bool:
+        """Say whether the files, or the class and what it refers to, are still as they were."""
+        return model_code(self.cls if self.object_digest else self.name).digests == self.digests
 
 
-def own_file(model: str) -> tuple[Path, str]:
-    """Split the name of a user's own model into its file and its class."""
-    file, _, name = model.rpartition(":")
-    if not file.endswith(".py") or not name.isidentifier():
+Model = str | type[nn.Module] | ModelCode
+
+
+def model_code(model: Model) -> ModelCode:
+    """Return a model as it is defined now. For a user's own file, this executes the file."""
+    if isinstance(model, ModelCode):
+        return model
+    for name, cls in MODELS.items():
+        if model in (name, cls):
+            return ModelCode(name, cls, _checked(with_imports([cls.__module__], BUILT_IN.get)))
+    if isinstance(model, type) and issubclass(model, nn.Module):
+        code = ObjectCode(model)
+        sources = _checked(with_imports(code.installed_modules, BUILT_IN.get))
+        return ModelCode(IN_MEMORY + model.__name__, model, sources, object_digest=code.digest)
+    if isinstance(model, nn.Module):
+        raise ValueError(f"model is an instance; give its class, {type(model).__name__}")
+    return _from_file(str(model))
+
+
+def _from_file(model: str) -> ModelCode:
+    file_name, _, name = model.rpartition(":")
+    if model.startswith(IN_MEMORY):
+        raise ValueError(f"{name} was given as a class; give that class again, as model={name}")
+    if not file_name.endswith(".py") or not name.isidentifier():
         raise ValueError(
             f"unknown model {model!r}; choose from {', '.join(MODELS)}, or give my_file.py:MyClass"
         )
-    path = Path(file).expanduser()
-    if not path.is_file():
-        raise FileNotFoundError(f"model {model!r}: there is no file {path.absolute()}")
-    return path, name
-
-
-def model_code(model: str) -> ModelCode:
-    """Return a model as its files define it now. For a user's own, this executes their file."""
-    if model in MODELS:
-        cls = MODELS[model]
-        return ModelCode(model, cls, _checked(with_imports([cls.__module__], BUILT_IN.get)))
-    path, name = own_file(model)
-    file = _own_files.get(path := path.absolute())
-    if file is None or not all(map(is_current, file.sources.values())):
-        file = _own_files[path] = OwnFile(path)
+    if not (path := workspace.locate(file_name)).is_file():
+        raise FileNotFoundError(f"model {model!r}: there is no file {path}")
+    file = import_file(path)
     defined = vars(file.module)
     classes = {k: v for k, v in defined.items() if isinstance(v, type) and issubclass(v, nn.Module)}
     if name not in classes:
@@ -87,11 +112,7 @@ def model_code(model: str) -> ModelCode:
             f"{path} has no nn.Module named {name!r}; it has {', '.join(classes) or 'none'}"
         )
     file_hash = hashlib.sha256(file.text).hexdigest()[:16]
-    return ModelCode(model, classes[name], _checked(file.sources), file_hash)
-
-
-def model_class(model: str) -> Any:
-    return model_code(model).cls
+    return ModelCode(f"{path}:{name}", classes[name], _checked(file.sources), file_hash)
 
 
 def _checked(sources: dict[str, Source]) -> dict[str, Source]:

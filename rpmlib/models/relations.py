@@ -12,7 +12,10 @@ from torch import Tensor, nn
 
 
 class Relation(nn.Module):
-    """Mix the three pairs of lines, and set the mixes side by side: equation 8."""
+    """Mix the three pairs of lines, and set the mixes side by side: equation 8.
+
+    A relation of your own needs only a `mix`. `shape` is that of one line: (H, W, C).
+    """
 
     maps = 3
 
@@ -30,7 +33,10 @@ class Relation(nn.Module):
         return torch.cat([given, self.mix(first, thirds), self.mix(second, thirds)], dim=-1)
 
     def disagreement(self, lines_BLHWC: Tensor) -> Tensor:
-        """Return (B, K, H, W, C): how far the mixes lie from plain means. Equal lines give 0."""
+        """Return (B, K, H, W, C): how far the mixes lie from plain means. Equal lines give 0.
+
+        The compact form reads this, in place of the mixes themselves.
+        """
         first, second, thirds = lines_BLHWC.split([1, 1, 8], dim=1)
         return self.lean(first, second) + self.lean(first, thirds) + self.lean(second, thirds)
 

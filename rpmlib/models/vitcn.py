@@ -22,8 +22,8 @@ from pydantic import Field, PositiveInt
 from pydantic.dataclasses import dataclass
 from torch import Tensor, nn
 
+from rpmlib.config import CHECKED
 from rpmlib.models.blocks import (
-    CHECKED,
     Outputs,
     ResidualBlock,
     Solver,

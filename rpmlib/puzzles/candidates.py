@@ -8,9 +8,9 @@ from collections.abc import Callable, Hashable, Sequence
 from functools import cache
 from math import comb
 
-from rpmlib.puzzles.dice import Dice
 from rpmlib.puzzles.drawing import outline
 from rpmlib.puzzles.layouts import SIZES, TYPE_NAMES, Slot
+from rpmlib.puzzles.rng import Rng
 from rpmlib.puzzles.rules import Matrix, Slots
 from rpmlib.puzzles.symbols import LOOKS, Group, Panel
 
@@ -18,22 +18,20 @@ Attribute = tuple[int, str]  # a component's index and an attribute's name
 Change = Callable[[Group], Group]
 
 
-def draw_candidates(
-    dice: Dice, variant: str, matrices: Sequence[Matrix]
-) -> tuple[list[Panel], int]:
+def draw_candidates(rng: Rng, variant: str, matrices: Sequence[Matrix]) -> tuple[list[Panel], int]:
     """Return eight shuffled candidates, all different to the eye, and the index of the answer."""
     while True:
-        pool = _Pool(dice, matrices)
+        pool = _Pool(rng, matrices)
         if VARIANTS[variant](pool):
-            order = dice.sample(range(8), 8)
+            order = rng.sample(range(8), 8)
             return [pool.panels[i] for i in order], order.index(0)
 
 
 class _Pool:
     """The candidates so far, and the values that they have used up."""
 
-    def __init__(self, dice: Dice, matrices: Sequence[Matrix]) -> None:
-        self.dice, self.matrices = dice, matrices
+    def __init__(self, rng: Rng, matrices: Sequence[Matrix]) -> None:
+        self.rng, self.matrices = rng, matrices
         self.answer: Panel = tuple([matrix.cells[8] for matrix in matrices])
         self.changeable = [(c, name) for c, m in enumerate(matrices) for name in _changeable(m)]
         self.panels = [self.answer]
@@ -58,7 +56,7 @@ class _Pool:
     def unused_slots(self, c: int, count: int) -> Slots:
         used = self.used_slots[c, count]
         while True:
-            slots = self.dice.sample(range(len(self.matrices[c].component.slots)), count)
+            slots = self.rng.sample(range(len(self.matrices[c].component.slots)), count)
             if frozenset(slots) not in used:
                 used.add(frozenset(slots))
                 return slots
@@ -130,18 +128,18 @@ def _strangers(pool: _Pool, c: int, slots: Slots) -> Group:
     """Fill slots with independent new entities, as RAVEN does when it changes Number."""
     matrix = pool.matrices[c]
     ranges = [law.starts for law in matrix.laws[1:]] + [matrix.component.levels["Angle"]]
-    return Group(slots, *[pool.dice.picks(levels, len(slots)) for levels in ranges])
+    return Group(slots, *[pool.rng.choices(levels, len(slots)) for levels in ranges])
 
 
 def _raven(pool: _Pool) -> bool:
     """Alter the answer seven times, in one attribute each time."""
-    dice, attributes = pool.dice, list(pool.changeable)
+    rng, attributes = pool.rng, list(pool.changeable)
     unused: dict[Attribute, list[list[int]]] = {}  # for each entity, the levels it has not had
     while len(pool.panels) < 8 and attributes:
-        c, name = attribute = dice.pick(attributes)
+        c, name = attribute = rng.choice(attributes)
         group = pool.answer[c]
         if name == "Number":
-            group = _strangers(pool, c, pool.unused_slots(c, dice.pick(pool.other_counts(c))))
+            group = _strangers(pool, c, pool.unused_slots(c, rng.choice(pool.other_counts(c))))
             more = bool(pool.other_counts(c))
         elif name == "Position":
             group = _setting(name, pool.unused_slots(c, len(group.Position)))(group)
@@ -149,7 +147,7 @@ def _raven(pool: _Pool) -> bool:
         else:
             if attribute not in unused:
                 unused[attribute] = [pool.other_levels(c, name, v) for v in getattr(group, name)]
-            levels = [left.pop(dice.pick(range(len(left)))) for left in unused[attribute]]
+            levels = [left.pop(rng.choice(range(len(left)))) for left in unused[attribute]]
             group = _setting(name, tuple(levels))(group)
             more = bool(unused[attribute][0])
         if not more:
@@ -160,23 +158,23 @@ def _raven(pool: _Pool) -> bool:
 
 def _raven_fair(pool: _Pool) -> bool:
     """Grow a tree: alter any candidate so far, in an attribute not yet altered on the way to it."""
-    dice = pool.dice
+    rng = pool.rng
     open_to = [pool.changeable]  # for each candidate, the attributes that may still be altered
     while len(pool.panels) < 8:
-        parent = dice.pick(range(len(pool.panels)))
+        parent = rng.choice(range(len(pool.panels)))
         if not open_to[parent]:
             continue
-        c, name = dice.pick(open_to[parent])
+        c, name = rng.choice(open_to[parent])
         group, component = pool.panels[parent][c], pool.matrices[c].component
         slots, count = range(len(component.slots)), len(group.Position)
         if name == "Number":
             group = _strangers(
-                pool, c, dice.sample(slots, dice.pick(pool.other_levels(c, name, count)))
+                pool, c, rng.sample(slots, rng.choice(pool.other_levels(c, name, count)))
             )
         elif name == "Position":
-            group = _setting(name, dice.sample(slots, count))(group)
+            group = _setting(name, rng.sample(slots, count))(group)
         else:
-            levels = [dice.pick(pool.other_levels(c, name, v)) for v in getattr(group, name)]
+            levels = [rng.choice(pool.other_levels(c, name, v)) for v in getattr(group, name)]
             group = _setting(name, tuple(levels))(group)
         if pool.offer(_with(pool.panels[parent], c, group)):
             open_to.append([attribute for attribute in open_to[parent] if attribute[1] != name])
@@ -185,7 +183,7 @@ def _raven_fair(pool: _Pool) -> bool:
 
 def _iraven(pool: _Pool) -> bool:
     """Take every combination of old and new values, so that no value is in the majority."""
-    chosen = pool.dice.sample(pool.changeable, min(3, len(pool.changeable)))
+    chosen = pool.rng.sample(pool.changeable, min(3, len(pool.changeable)))
     panels = [pool.answer]
     for c, name in chosen:
         if name != "Number":
@@ -201,7 +199,7 @@ def _iraven(pool: _Pool) -> bool:
             ]
         else:  # the new count comes in two positions too, or the answer's count would stand out
             k = len(pool.matrices[c].component.slots)
-            count = pool.dice.pick([n for n in pool.other_counts(c) if n != k])
+            count = pool.rng.choice([n for n in pool.other_counts(c) if n != k])
             kept = _kept_entities(pool, c, count)
             pair = [_refilled(pool.unused_slots(c, count), kept) for _ in range(2)]
             unmoved = pool.answer[c].Position
@@ -214,8 +212,8 @@ def _new_value(pool: _Pool, c: int, name: str) -> Change:
     if name == "Position":
         return _setting(name, pool.unused_slots(c, len(old)))
     if matrix.uniform or matrix.laws[1 + LOOKS.index(name)].rule.name != "Constant":
-        return _setting(name, (pool.dice.pick(pool.other_levels(c, name, old[0])),) * len(old))
-    return _setting(name, tuple([pool.dice.pick(pool.other_levels(c, name, v)) for v in old]))
+        return _setting(name, (pool.rng.choice(pool.other_levels(c, name, old[0])),) * len(old))
+    return _setting(name, tuple([pool.rng.choice(pool.other_levels(c, name, v)) for v in old]))
 
 
 def _new_counts(pool: _Pool, c: int, how_many: int) -> list[Change]:
@@ -223,7 +221,7 @@ def _new_counts(pool: _Pool, c: int, how_many: int) -> list[Change]:
     changes: list[Change] = []
     while len(changes) < how_many:
         if counts := [count for count in pool.other_counts(c) if count not in counts_used]:
-            count = pool.dice.pick(counts)
+            count = pool.rng.choice(counts)
             counts_used.append(count)
             changes.append(_refilled(pool.unused_slots(c, count), _kept_entities(pool, c, count)))
         else:
@@ -235,7 +233,7 @@ def _kept_entities(pool: _Pool, c: int, count: int) -> list[int]:
     """Choose `count` of the answer's entities: all of them as often as fits, then a subset."""
     entities = range(len(pool.answer[c].Position))
     repeats, rest = divmod(count, len(entities))
-    return [*entities] * repeats + [*pool.dice.sample(entities, rest)]
+    return [*entities] * repeats + [*pool.rng.sample(entities, rest)]
 
 
 def _refilled(slots: Slots, kept: list[int]) -> Change:

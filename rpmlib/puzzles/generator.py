@@ -1,9 +1,9 @@
 """Make puzzle i of a layout."""
 
 from rpmlib.puzzles.candidates import VARIANT_TITLES, draw_candidates
-from rpmlib.puzzles.dice import Dice
 from rpmlib.puzzles.layouts import Layout
 from rpmlib.puzzles.regimes import REGIMES
+from rpmlib.puzzles.rng import Rng
 from rpmlib.puzzles.rules import draw_matrix
 from rpmlib.puzzles.symbols import Symbols
 
@@ -20,11 +20,11 @@ def make_puzzle(
     The context is drawn before anything depends on the candidates, so the three standard
     datasets share it. Only a regime cares whether this is a `test` puzzle.
     """
-    dice = Dice(f"{seed}/{layout.name}/{number}")
+    rng = Rng(f"{seed}/{layout.name}/{number}")
     regime = REGIMES.get(dataset)
-    matrices = [draw_matrix(dice, component, regime, test) for component in layout.components]
+    matrices = [draw_matrix(rng, component, regime, test) for component in layout.components]
     context = list(zip(*[matrix.cells[:8] for matrix in matrices], strict=True))
-    candidates, target = draw_candidates(dice, "iraven" if regime else dataset, matrices)
+    candidates, target = draw_candidates(rng, "iraven" if regime else dataset, matrices)
     rules = tuple([tuple([law.rule for law in matrix.laws]) for matrix in matrices])
     uniform = tuple([matrix.uniform for matrix in matrices])
     return Symbols(layout, rules, uniform, (*context, *candidates)), target

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple, TypeVar
 
-from rpmlib.puzzles.dice import Dice
 from rpmlib.puzzles.layouts import Component
 from rpmlib.puzzles.regimes import Regime
+from rpmlib.puzzles.rng import Rng
 from rpmlib.puzzles.symbols import LOOKS, Group, Rule
 
 T = TypeVar("T")
@@ -39,27 +39,27 @@ class Matrix(NamedTuple):
     cells: list[Group]
 
 
-def draw_matrix(dice: Dice, component: Component, regime: Regime | None, test: bool) -> Matrix:
-    laws = tuple(dice.pick(options) for options in _allowed_laws(component, regime, test))
-    uniform = dice.random() < 0.25
+def draw_matrix(rng: Rng, component: Component, regime: Regime | None, test: bool) -> Matrix:
+    laws = tuple(rng.choice(options) for options in _allowed_laws(component, regime, test))
+    uniform = rng.random() < 0.25
     lead = laws[0].rule
     carried = lead.attribute != "Number" and lead.name != "Arithmetic"
-    positions = _positions(dice, component, laws[0])
+    positions = _positions(rng, component, laws[0])
     counts = [len(slots) for slots in positions]
 
     def unruled(levels: range) -> list[tuple[int, ...]]:
         if uniform:
-            of_row = dice.picks(levels, 3)
+            of_row = rng.choices(levels, 3)
             return [(of_row[cell // 3],) * count for cell, count in enumerate(counts)]
         if carried:
-            return [own for own in [dice.picks(levels, n) for n in counts[::3]] for _ in range(3)]
-        return [dice.picks(levels, count) for count in counts]
+            return [own for own in [rng.choices(levels, n) for n in counts[::3]] for _ in range(3)]
+        return [rng.choices(levels, count) for count in counts]
 
     def look(law: Law) -> list[tuple[int, ...]]:
         levels = component.levels[law.rule.attribute]
         if law.rule.name == "Constant":
             return unruled(levels)
-        return [(v,) * n for v, n in zip(_values(dice, law, levels), counts, strict=True)]
+        return [(v,) * n for v, n in zip(_values(rng, law, levels), counts, strict=True)]
 
     columns = (positions, *map(look, laws[1:]), unruled(component.levels["Angle"]))
     return Matrix(component, laws, uniform, carried, list(map(Group, *columns)))
@@ -114,48 +114,48 @@ def _starts(component: Component, rule: Rule, step: int) -> range:
     return range(low, high - least + 1) if step > 0 else range(low + least, high + 1)
 
 
-def _rotations(dice: Dice, row: Sequence[T]) -> list[T]:
+def _rotations(rng: Rng, row: Sequence[T]) -> list[T]:
     a, b, c = row
-    second, third = dice.sample([(b, c, a), (c, a, b)], 2)
+    second, third = rng.sample([(b, c, a), (c, a, b)], 2)
     return [a, b, c, *second, *third]
 
 
-def _values(dice: Dice, law: Law, levels: range) -> list[int]:
+def _values(rng: Rng, law: Law, levels: range) -> list[int]:
     """Return nine levels of Number, Type, Size or Color under a rule other than Constant."""
     if law.rule.name == "Distribute_Three":
-        return _rotations(dice, dice.sample(levels, 3))
+        return _rotations(rng, rng.sample(levels, 3))
     if law.rule.name == "Progression":
-        return [a + i * law.step for a in dice.picks(law.starts, 3) for i in range(3)]
+        return [a + i * law.step for a in rng.choices(law.starts, 3) for i in range(3)]
     offset = law.rule.attribute == "Size"  # sizes add as if counted from 1
     values: list[int] = []
     while len(values) < 9:
-        a = dice.pick(law.starts)
+        a = rng.choice(law.starts)
         room = levels[-1] - a if law.step > 0 else a - levels[0]
-        b = dice.pick(range(levels[0], room - offset + 1))
+        b = rng.choice(range(levels[0], room - offset + 1))
         hides_the_sign = len(values) == 3 and b + offset == 0 == values[1]
         if not hides_the_sign:
             values += [a, b, a + law.step * (b + offset)]
     return values
 
 
-def _positions(dice: Dice, component: Component, law: Law) -> list[Slots]:
+def _positions(rng: Rng, component: Component, law: Law) -> list[Slots]:
     """Return the filled slots of the nine cells, in the order of their entities."""
     k = len(component.slots)
     if k == 1:
         return [(0,)] * 9
 
     def fresh() -> Slots:
-        return dice.sample(range(k), dice.pick(law.starts))
+        return rng.sample(range(k), rng.choice(law.starts))
 
     if law.rule.attribute == "Number":
-        return [dice.sample(range(k), n) for n in _values(dice, law, component.levels["Number"])]
+        return [rng.sample(range(k), n) for n in _values(rng, law, component.levels["Number"])]
     if law.rule.name == "Distribute_Three":
         three = [fresh()]
         while len(three) < 3:
-            slots = dice.sample(range(k), len(three[0]))
+            slots = rng.sample(range(k), len(three[0]))
             if all(set(slots) != set(other) for other in three):
                 three.append(slots)
-        return _rotations(dice, three)
+        return _rotations(rng, three)
     cells: list[Slots] = []
     for a in (fresh(), fresh(), fresh()):
         if law.rule.name == "Arithmetic":

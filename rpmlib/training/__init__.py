@@ -1,1 +1,1 @@
-"""Settings, the loop, run folders and evaluation."""
+"""One run: its settings, the loop, its folder and its evaluation."""

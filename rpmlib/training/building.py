@@ -1,5 +1,6 @@
 """Build a model from its name and options."""
 
+import argparse
 import dataclasses
 import inspect
 import json
@@ -11,57 +12,78 @@ from typing import Any
 import torch
 from torch import nn
 
-from rpmlib import workspace
-from rpmlib.models.registry import MODELS, ModelCode, model_class, model_code
-from rpmlib.training.evaluation import evaluating
+from rpmlib.config import as_it_reads, check_names, convert, fill
+from rpmlib.models.registry import Model, ModelCode, model_code
+from rpmlib.training.evaluation import evaluating, image_size
 from rpmlib.training.memory import explaining_out_of_memory
-from rpmlib.training.settings import preset_name, preset_values
-from rpmlib.training.values import as_it_reads, as_mapping, check_names, convert, fill
+from rpmlib.training.presets import preset_name, with_preset
 
-MAX_OPTION, MAX_IMAGE_SIZE, MAX_PARAMETERS = 16_384, 1024, 10**9
+MAX_OPTION, MAX_PARAMETERS = 16_384, 10**9
+_NAMESPACES = ("args", "opt", "opts", "cfg", "config")  # as scripts name their parsed flags
 
 
 def build_model(
-    model: str = "hcv_arr", preset: str = "auto", options: Mapping[str, Any] | None = None
+    model: Model = "hcv_arr", preset: str = "auto", options: Mapping[str, Any] | None = None
 ) -> nn.Module:
     """Return an untrained model at a preset's sizes.
 
     It maps floats in [0, 1], (B, 16, S, S) with S = `model.image_size`, to scores (B, 8).
     """
-    model = located(model)
-    model_class(model)
-    own = as_mapping(options, "options")
-    return construct(model, preset_values(model, preset_name(preset))["options"] | own)
+    code = model_code(model)
+    values = with_preset(code.base, preset_name(preset), {"options": options})
+    return construct(code, values["options"])
 
 
-def located(model: str) -> str:
-    """Make the file of a user's own model absolute."""
-    file, colon, name = model.rpartition(":")
-    return f"{workspace.locate(file)}:{name}" if colon and file.endswith(".py") else model
-
-
-def construct(model: str, options: Mapping[str, Any]) -> nn.Module:
-    return instantiate(model_code(model), checked_options(model, options))
+def construct(model: Model, options: Mapping[str, Any]) -> nn.Module:
+    code = model_code(model)
+    return instantiate(code, checked_options(code, options))
 
 
 def instantiate(code: ModelCode, options: Mapping[str, Any]) -> nn.Module:
     """Build a model from options that have been checked."""
     with _limited(code.name):
-        if code.name in MODELS:
-            _check_sizes(options)
-            module: nn.Module = code.cls(code.cls.Config(**options))
+        if code.base:
+            for_config, for_class = _split(code, options)
+            _check_sizes(for_config)
+            module: nn.Module = code.cls(code.cls.Config(**for_config), **for_class)
+        elif _wants_namespace(code, options):
+            module = code.cls(_Namespace(**options))
         else:
             module = code.cls(**options)
-        size = getattr(module, "image_size", None)
-        if not isinstance(size, int) or not 1 <= size <= MAX_IMAGE_SIZE:
-            raise ValueError(
-                f"{code.name} has image_size {size!r}; "
-                f"set it to its panels' side, such as 80 and at most {MAX_IMAGE_SIZE}"
-            )
+        size = image_size(module)
         if any(map(nn.parameter.is_lazy, module.state_dict(keep_vars=True).values())):
             with evaluating(module):  # a lazy layer makes its weights when it is first called
                 module(torch.ones(2, 16, size, size))
     return module
+
+
+class _MissingOption(ValueError, AttributeError):
+    """`hasattr` and `getattr` with a default must still work on a namespace."""
+
+
+class _Namespace(argparse.Namespace):
+    def __getattr__(self, name: str) -> Any:
+        raise _MissingOption(f"the model reads args.{name}; give {name} in `options`")
+
+
+def _signature(code: ModelCode) -> inspect.Signature:
+    has_own = code.cls.__init__ is not nn.Module.__init__
+    return inspect.signature(code.cls if has_own else lambda: None)
+
+
+def _wants_namespace(code: ModelCode, options: Mapping[str, Any]) -> bool:
+    """Say whether the constructor takes its options as one object, as argparse gives them."""
+    first = next(iter(_signature(code).parameters.values()), None)
+    if first is None or first.kind is first.VAR_POSITIONAL or first.default is not first.empty:
+        return False
+    return first.name in _NAMESPACES and first.name not in options
+
+
+def _split(code: ModelCode, options: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """A subclass of a built-in model may take arguments of its own, after `config`."""
+    own = list(_signature(code).parameters)[1:]
+    for_config = {name: value for name, value in options.items() if name not in own}
+    return for_config, {name: value for name, value in options.items() if name in own}
 
 
 def _check_sizes(options: Mapping[str, Any]) -> None:
@@ -89,20 +111,22 @@ def _limited(model: str) -> Iterator[None]:
         yield
 
 
-def checked_options(model: str, options: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the options with their right types; for a registered model, all of them."""
-    cls = model_class(model)
-    if model in MODELS:
-        return dataclasses.asdict(fill(cls.Config, options, "option"))
-    signature = inspect.signature(cls if cls.__init__ is not nn.Module.__init__ else lambda: None)
+def checked_options(code: ModelCode, options: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the options with their right types. A built-in model gets all of its own."""
+    signature, typed, first = _signature(code), {}, []
     known = signature.parameters
-    if all(parameter.kind is not parameter.VAR_KEYWORD for parameter in known.values()):
+    if code.base:
+        for_config, options = _split(code, options)
+        typed, first = dataclasses.asdict(fill(code.cls.Config, for_config, "option")), [None]
+    elif _wants_namespace(code, options):
+        return {name: _own_value(value, None, name) for name, value in options.items()}
+    elif all(parameter.kind is not parameter.VAR_KEYWORD for parameter in known.values()):
         check_names(options, known, "option")
     try:
-        signature.bind(**options)
+        signature.bind(*first, **options)
     except TypeError as error:
-        raise ValueError(f"{model}: {error}; give it in `options`") from None
-    return {name: _own_value(value, known.get(name), name) for name, value in options.items()}
+        raise ValueError(f"{code.name}: {error}; give it in `options`") from None
+    return typed | {k: _own_value(value, known.get(k), k) for k, value in options.items()}
 
 
 def _own_value(value: Any, parameter: inspect.Parameter | None, name: str) -> Any:

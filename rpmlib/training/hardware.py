@@ -1,6 +1,5 @@
 """Choose the device and precision, and record what a run ran on."""
 
-import ctypes
 import json
 import os
 import platform
@@ -75,14 +74,6 @@ def uses_bf16(precision: str, device: torch.device) -> bool:
             f"precision is bf16, which {device_name(device)} lacks; choose auto or fp32"
         )
     return precision != "fp32" and has_bf16(device)
-
-
-def keep_freed_memory() -> None:
-    """Stop glibc from handing big tensors back to the system, only to fault them in again."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3
-        for parameter in (trim_threshold, mmap_threshold):
-            ctypes.CDLL(None).mallopt(parameter, 2**31 - 1)
 
 
 def device_name(device: torch.device) -> str:

@@ -1,11 +1,13 @@
 """How many puzzles fit in memory at once, and what to say when too many were tried."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import torch
 from torch import Tensor
+
+from rpmlib.training.settings import Settings
 
 CPU_BYTES = 12 << 30  # a fixed allowance, so that every CPU splits a batch alike
 # The backward pass, the kernels' workspaces and fragmentation need room beside what is saved.
@@ -42,12 +44,27 @@ def fitting_puzzles(model: Any, free: int) -> int:
     return max(2, int((free - weights) / (HEADROOM * bytes_a_puzzle(model))))
 
 
+def micro_batch_for(
+    spare_model: Callable[[], Any], settings: Settings, device: torch.device
+) -> int:
+    """Return the user's choice, or else as much of one device's share of a batch as fits."""
+    if settings.micro_batch:
+        return settings.micro_batch
+    with torch.random.fork_rng([]):
+        fitting = fitting_puzzles(spare_model(), free_bytes(device))
+    return min(fitting, settings.batch_size // settings.devices)
+
+
+def is_out_of_memory(error: BaseException | None) -> bool:
+    on_cpu = isinstance(error, RuntimeError) and "DefaultCPUAllocator" in str(error)
+    return on_cpu or isinstance(error, torch.OutOfMemoryError | MemoryError)
+
+
 @contextmanager
 def explaining_out_of_memory(advice: str) -> Iterator[None]:
     try:
         yield
     except (RuntimeError, MemoryError) as error:
-        ran_out = isinstance(error, torch.OutOfMemoryError | MemoryError)
-        if ran_out or "DefaultCPUAllocator" in str(error):
+        if is_out_of_memory(error):
             raise ValueError(f"out of memory: {advice}") from None
         raise

@@ -1,5 +1,6 @@
 """What training minimises: the loss on the answer, and those of the heads that all models share."""
 
+import copy
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,7 +11,8 @@ from torch import Tensor, nn
 from rpmlib.puzzles.symbols import MAX_RULES, RULE_CLASSES
 from rpmlib.training.attributes import AttributeHead, labelled_loss
 from rpmlib.training.blind import blindfold, without_context
-from rpmlib.training.evaluation import check_shape, checked_scores
+from rpmlib.training.evaluation import check_shape, checked_scores, model_input
+from rpmlib.training.probe import probe_puzzles
 from rpmlib.training.row_loss import row_loss
 from rpmlib.training.settings import Settings
 
@@ -34,36 +36,42 @@ class Objective(nn.Module):
         self.blind = settings.blind
         if settings.blind:
             blindfold(model)
-        self.figure_names = ["loss", "rule_loss", "accuracy"]
+        self.metric_names = ["loss", "rule_loss", "accuracy"]
         if self.row_weight:
-            self.figure_names.append("row_loss")
+            self.metric_names.append("row_loss")
         if settings.supervision != "answers":
             self.rule_head = nn.Linear(model.feature_size, MAX_RULES * RULE_CLASSES)
         if settings.supervision == "attributes":
             self.attribute_head = AttributeHead(model.panel_feature_size)
-            self.figure_names.append("attribute_loss")
+            self.metric_names.append("attribute_loss")
+        self.extra_names = extra_loss_names(model)
+        self.metric_names += [f"{name}_loss" for name in self.extra_names]
 
     def forward(
         self, panels: Tensor, targets: Tensor, rules: Tensor, attributes: Tensor | None = None
     ) -> tuple[Tensor, Tensor]:
-        """Return the loss and, for the log, the figures that `figure_names` lists."""
+        """Return the loss and, for the log, the values that `metric_names` lists."""
         scores, *features = self._outputs(panels)
         on_answer = self.answer_loss(scores.float(), targets)
-        on_rules = (
-            self._rule_loss(features[0], targets, rules)
-            if self.supervision != "answers"
-            else torch.zeros_like(on_answer)
-        )
+        on_rules = torch.zeros_like(on_answer)
+        if self.supervision != "answers":
+            on_rules = self._rule_loss(features[0], targets, rules)
         loss = on_answer + self.rule_weight * on_rules
-        figures = [on_answer, on_rules, (scores.argmax(1) == targets).float().mean()]
+        metrics = [on_answer, on_rules, (scores.argmax(1) == targets).float().mean()]
         if self.row_weight:
-            figures.append(torch.stack([row_loss(rows, targets) for rows in features[0]]).mean())
-            loss = loss + self.row_weight * figures[-1]
+            metrics.append(torch.stack([row_loss(rows, targets) for rows in features[0]]).mean())
+            loss = loss + self.row_weight * metrics[-1]
         if self.supervision == "attributes":
             assert attributes is not None
-            figures.append(self.attribute_head.loss(features[1], attributes))
-            loss = loss + self.attribute_weight * figures[-1]
-        return loss, torch.stack(figures).detach()
+            metrics.append(self.attribute_head.loss(features[1], attributes))
+            loss = loss + self.attribute_weight * metrics[-1]
+        if self.extra_names:
+            extra = self.model.extra_losses(scores.float(), targets)
+            if list(extra) != self.extra_names:
+                raise ValueError(f"extra_losses gave {self.extra_names}, and now {list(extra)}")
+            metrics += [value.float() for value in extra.values()]
+            loss = loss + sum(extra.values())
+        return loss, torch.stack(metrics).detach()
 
     def _outputs(self, panels: Tensor) -> Sequence[Tensor]:
         """Return the scores, then the features that the supervision needs."""
@@ -90,11 +98,26 @@ class Objective(nn.Module):
         return labelled_loss(logits, rules.flatten())
 
     def answer_loss(self, scores: Tensor, targets: Tensor) -> Tensor:
-        if self.loss != "own":
-            return answer_loss(self.loss, scores, targets)
-        loss: Tensor = self.model.loss(scores, targets)
-        check_shape(self.model, "loss", loss, (), "the batch's mean loss")
-        return loss
+        if self.loss == "own":
+            return self.model.loss(scores, targets)
+        return answer_loss(self.loss, scores, targets)
+
+
+def extra_loss_names(model: Any) -> list[str]:
+    """Call `extra_losses` once, on a copy in training mode, to check it and to learn its names."""
+    if not hasattr(model, "extra_losses"):
+        return []
+    with torch.random.fork_rng([]), torch.no_grad():
+        trial = copy.deepcopy(model).train()
+        scores = trial(model_input(trial, probe_puzzles()))
+        losses = trial.extra_losses(scores, torch.zeros(len(scores), dtype=torch.long))
+    if not isinstance(losses, dict) or not all(str(name).isidentifier() for name in losses):
+        raise ValueError(f"{type(model).__name__}.extra_losses must return {{name: loss}}")
+    for name, loss in losses.items():
+        if name in ("rule", "row", "attribute", "val"):
+            raise ValueError(f"the log has a {name}_loss already; give yours another name")
+        check_shape(model, "extra_losses", loss, (), f"the batch's mean {name} loss")
+    return list(losses)
 
 
 def answer_loss(kind: str, scores_BK: Tensor, targets_B: Tensor) -> Tensor:

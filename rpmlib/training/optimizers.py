@@ -1,5 +1,6 @@
-"""The optimisers that a run can ask for."""
+"""The optimisers that a run can ask for, and the schedules of their rate."""
 
+import math
 from collections import defaultdict
 from typing import Any
 
@@ -9,8 +10,18 @@ from torch import Tensor, nn
 from rpmlib.training.settings import Settings
 from rpmlib.training.soap import Soap
 
+WARM_UP, COOL_DOWN = 0.03, 0.6  # shares of the run, under the trapezoid schedule
 MUON_RATE = 3  # times `lr`, so that one rate suits both halves
 MUON_MOMENTUM = 0.95
+
+
+def learning_rate(settings: Settings, step: int, steps: int, epoch: float) -> float:
+    if settings.schedule == "trapezoid":
+        rising, falling = (step + 1) / (WARM_UP * steps), (steps - step) / (COOL_DOWN * steps)
+        return settings.lr * min(rising, 1, falling)
+    if settings.schedule == "halving":
+        return settings.lr * settings.halve_to ** math.floor(epoch / settings.halve_every)
+    return settings.lr
 
 
 def make_optimizers(

@@ -17,24 +17,22 @@ from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
 
 from rpmlib import workspace
-from rpmlib.models.registry import MODELS, ModelCode, model_code
-from rpmlib.puzzles.generator import DATASET_TITLES
+from rpmlib.config import IN_MEMORY
+from rpmlib.data.collection import Puzzles
+from rpmlib.data.datasets import dataset_title, open_dataset
+from rpmlib.models.registry import MODELS, Model, ModelCode, model_code
 from rpmlib.puzzles.layouts import SHORT_NAMES
 from rpmlib.training.blind import blindfold
-from rpmlib.training.building import checked_options, instantiate, located
-from rpmlib.training.dataset import open_dataset
+from rpmlib.training.building import construct
 from rpmlib.training.evaluation import accuracy_table, score
 from rpmlib.training.hardware import choose_device
+from rpmlib.training.identity import code_record, has_same_code
 from rpmlib.training.probe import probe_scores, same_scores
 
 FORMAT = 1
-SETTINGS, METRICS, LOG = "settings.json", "metrics.json", "log.csv"
-WEIGHTS, CHECKPOINT, PREDICTIONS = (
-    "weights.safetensors",
-    "checkpoint.safetensors",
-    "predictions.csv",
-)
-PROBE, SOURCE = "probe.json", "source"
+SETTINGS, METRICS, LOG, PREDICTIONS = "settings.json", "metrics.json", "log.csv", "predictions.csv"
+WEIGHTS, CHECKPOINT = "weights.safetensors", "checkpoint.safetensors"
+PROBE, SOURCE, SEEN = "probe.json", "source", "seen.safetensors"
 PACKED_PREDICTIONS = f"{PREDICTIONS}.gz"  # in a copy without weights
 
 
@@ -77,15 +75,18 @@ class Run:
         """A row a test puzzle, as `evaluate` gives them."""
         if not self.finished:
             raise ValueError(f"{self.folder} has not finished, so it has not been tested")
-        packed = self.folder / PACKED_PREDICTIONS
-        path = packed if packed.exists() else self.folder / PREDICTIONS
-        table, test = _read_table(path), self.metrics["test"]
+        table, test = self._read_predictions(), self.metrics["test"]
         whole = len(table) == test["count"] and table.dtypes.get("correct") == "bool"
         if not whole or not math.isclose(100 * table["correct"].mean(), test["average"]):
             raise ValueError(
-                f"{path} is damaged: it does not hold the {test['count']:,} results of {METRICS}"
+                f"{self.folder / PREDICTIONS} is damaged: "
+                f"it does not hold the {test['count']:,} results of {METRICS}"
             )
         return table
+
+    def _read_predictions(self) -> pd.DataFrame:
+        packed = self.folder / PACKED_PREDICTIONS
+        return _read_table(packed if packed.exists() else self.folder / PREDICTIONS)
 
     @property
     def accuracy(self) -> pd.DataFrame:
@@ -102,6 +103,8 @@ class Run:
         """Name the run by its conditions."""
         s = self.settings
         switches = [name for name in ("fresh", "blind") if s.get(name)]
+        if self.init:
+            switches.append(f"from {Path(self.init).name}")
         how = ", ".join([s["preset"], s["supervision"], *switches, f"seed {s['seed']}"])
         some = [SHORT_NAMES.get(name, name) for name in s["layouts"].split(",") if name != "all"]
         data = " ".join([self.dataset_title, "+".join(some)]).strip()
@@ -114,82 +117,92 @@ class Run:
 
     @property
     def dataset_title(self) -> str:
-        name: str = self.settings["dataset"]
-        return DATASET_TITLES.get(name) or Path(name).name
+        return dataset_title(self.settings["dataset"])
 
-    def load_model(self, model: str | None = None, device: str = "cpu") -> nn.Module:
+    @property
+    def init(self) -> str | None:
+        """The folder of the run whose weights it started from."""
+        return self.settings.get("init")
+
+    def open_data(self) -> Puzzles:
+        """Return the run's dataset, if it still is what the run was trained and tested on."""
+        s = self.settings
+        puzzles = open_dataset(s["dataset"], s["per_layout"], s["data_seed"], s["layouts"], True)
+        if puzzles.fingerprint() != self.record["data"]["fingerprint"]:
+            raise ValueError(
+                f"{s['dataset']} has changed since {self.folder} was trained on it "
+                "(its fingerprint differs)"
+            )
+        return puzzles
+
+    def load_model(self, model: Model | None = None, device: str = "cpu") -> nn.Module:
         saved = self.settings["model"]
-        if model is None and self.is_own:
+        if model is None and self.is_own and not saved.startswith(IN_MEMORY):
             raise ValueError(
                 f"{self.folder} was trained with {saved!r}, and a run folder alone never gets to "
                 f"execute a file. If you trust it, name it yourself: model={saved!r}"
             )
-        code = model_code(name := located(model or saved))
-        module = instantiate(code, checked_options(name, self.settings["options"]))
+        code = model_code(model or saved)
+        module = construct(code, self.settings["options"])
         try:
             module.load_state_dict(read_tensors(self.folder / WEIGHTS)[0])
         except RuntimeError as error:
-            raise ValueError(
-                f"{self.folder / WEIGHTS} does not fit {model or saved}: {error}"
-            ) from None
+            raise ValueError(f"{self.folder / WEIGHTS} does not fit {code.name}: {error}") from None
         if not (self._was_trained_with(code) or self._behaves_as_trained(module)):
-            files = ", ".join(str(source.path) for source in code.sources.values()) or name
-            copy = (
-                f" The run's own code is in {self.folder / SOURCE}"
-                * (self.folder / SOURCE).is_dir()
-            )
-            raise ValueError(
+            files = ", ".join(str(source.path) for source in code.sources.values()) or code.name
+            message = (
                 f"the code of {files} has changed since {self.folder} was trained, and its weights "
-                f"no longer give the scores that they gave. Undo the edit, or train again.{copy}"
+                "no longer give the scores that they gave. Undo the edit, or train again."
             )
+            if (self.folder / SOURCE).is_dir():
+                message += f" The run's own code is in {self.folder / SOURCE}"
+            raise ValueError(message)
         if self.settings.get("blind"):
             blindfold(module)
         module.to(choose_device(device)).eval()
         return module
 
     def _was_trained_with(self, code: ModelCode) -> bool:
-        name = code.name if code.name in MODELS else code.cls.__name__
-        if name != self.settings["model"].rpartition(":")[2]:
-            return False
-        if self.is_own and "model_code" not in self.record:  # from before 0.4.0
-            alone = len(code.sources) == 1 or not self.finished
-            return alone and code.file_hash == self.record["model_source"]
-        return sorted(code.digests.values()) == sorted(self.record.get("model_code", {}).values())
+        same_name = code.name.rpartition(":")[2] == self.settings["model"].rpartition(":")[2]
+        return same_name and has_same_code(self.record, self.finished, code_record(code))
 
     def _behaves_as_trained(self, module: nn.Module) -> bool:
         if (self.folder / PROBE).exists():
-            return same_scores(
-                read_json(self.folder / PROBE, "scores")["scores"], probe_scores(module)
-            )
+            recorded = read_json(self.folder / PROBE, "scores")["scores"]
+            return same_scores(recorded, probe_scores(module))
         if not self.finished:
             return False
         # A run from before 0.4.0 has no probe, so its test is repeated in part.
-        s, recorded = self.settings, self.predictions["prediction"].to_numpy()
-        puzzles = open_dataset(s["dataset"], s["per_layout"], s["data_seed"], s["layouts"], True)
-        test = puzzles.select(split="test").spread(s.get("test_puzzles"))
+        test = self.open_data().select(split="test").spread(self.settings.get("test_puzzles"))
         rows = np.unique(np.linspace(0, len(test) - 1, 500, dtype=int))
-        if s.get("blind"):
+        if self.settings.get("blind"):
             blindfold(module)
-        return len(test) == len(recorded) and bool(
-            np.mean(score(module, test[rows]).argmax(1) == recorded[rows]) > 0.995  # ties may tip
-        )
+        agree = score(module, test[rows]).argmax(1) == self.predictions["prediction"][rows]
+        return bool(agree.mean() > 0.995)  # ties may tip
 
 
 def has_finished(folder: Path) -> bool:
     return (folder / METRICS).exists() and bool(read_json(folder / METRICS, "finished")["finished"])
 
 
+def as_run(run: Run | str | PathLike[str]) -> Run:
+    if not isinstance(run, Run | str | PathLike):
+        raise ValueError(f"expected a run or its folder, not a {type(run).__name__}")
+    return run if isinstance(run, Run) else Run(run)
+
+
 def load_model(
-    folder: str | PathLike[str], model: str | None = None, device: str = "cpu"
+    folder: Run | str | PathLike[str], model: Model | None = None, device: str = "cpu"
 ) -> nn.Module:
     """Return a run's best weights in their model, ready to evaluate.
 
-    For a run of your own class, name it again: `model="my_file.py:MyClass"`.
+    For a run of your own class, give it again: `model=MyClass` or `model="my_file.py:MyClass"`.
     """
-    return Run(folder).load_model(model, device)
+    return as_run(folder).load_model(model, device)
 
 
 def reference_run(model: str) -> Run:
+    """Open a run that comes with rpmlib, by the name of its folder in outputs/reference."""
     return Run(workspace.shipped(f"outputs/reference/{model}"))
 
 
@@ -199,14 +212,14 @@ def runs_with_weights() -> list[Run]:
     return [Run(path.parent) for place in places for path in sorted(place.glob(f"*/{WEIGHTS}"))]
 
 
-def read_json(path: Path, *keys: str) -> dict[str, Any]:
+def read_json(path: Path, *keys: str, newest: int = FORMAT) -> dict[str, Any]:
     try:
         content = json.loads(path.read_bytes())
     except ValueError as error:
         raise ValueError(f"{path} is damaged: {error}") from None
-    if isinstance(content, dict) and content.get("format", FORMAT) != FORMAT:
+    if isinstance(content, dict) and content.get("format", FORMAT) not in range(1, newest + 1):
         raise ValueError(
-            f"{path} has format {content['format']!r}, and this rpmlib reads {FORMAT}; upgrade it"
+            f"{path} has format {content['format']!r}, and this rpmlib reads {newest}; upgrade it"
         )
     if not isinstance(content, dict) or not content.keys() >= {"format", *keys}:
         raise ValueError(f"{path} was not written by rpmlib, or is damaged")

@@ -8,7 +8,6 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -17,51 +16,32 @@ from filelock import FileLock, Timeout
 from torch import Tensor
 
 from rpmlib import workspace
-from rpmlib.models.registry import MODELS
 from rpmlib.models.source import Source
-from rpmlib.puzzles.generator import DATASET_TITLES
-from rpmlib.training.building import checked_options
+from rpmlib.training.identity import differences, identity
 from rpmlib.training.runs import FORMAT, LOG, METRICS, PACKED_PREDICTIONS, SETTINGS, SOURCE, Run
-from rpmlib.training.settings import Settings
-from rpmlib.training.values import fill
 
 _LOCK, _PARTIAL = ".lock", ".partial"
 
 
-def identity(record: Mapping[str, Any]) -> dict[str, Any]:
-    """Return what makes a run the same run. Files count by content, not by where they lie.
-
-    A setting or option that is newer than the run takes its default.
-    """
-    values = asdict(fill(Settings, record["settings"], "setting"))
-    if values["model"] in MODELS:
-        values["options"] = checked_options(values["model"], values["options"])
-    values["model"] = values["model"].rpartition(":")[2]
-    values["dataset"] = values["dataset"] if values["dataset"] in DATASET_TITLES else "files"
-    values["data"] = record["data"]["fingerprint"]
-    if "model_code" in record or record["settings"]["model"] in MODELS:
-        values["model code"] = sorted(record.get("model_code", {}).values())
-    else:  # a run from before 0.4.0 knows only the bytes of the model's own file
-        values["model code"] = record.get("model_source")
-    del values["compile"]  # it follows the machine, and changes only the speed
-    values["entities"] = record["data"].get("with entities")
-    return dict(json.loads(json.dumps(values)))
+def folder_name(record: Mapping[str, Any]) -> str:
+    values = identity(record)
+    words = (values["model"], values["dataset"], values["preset"], f"seed{values['seed']}")
+    digest = hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:8]
+    return re.sub(r"[^\w-]", "_", "-".join([*words, digest]))
 
 
-def default_folder(record: Mapping[str, Any], place: Path | None = None) -> Path:
+def default_folder(record: Mapping[str, Any]) -> Path:
     """Return the folder that holds this run already, or else a new one named after it.
 
     The name's digest moves whenever rpmlib gains a setting, so a run is found by its record.
     """
-    values, place = identity(record), place or workspace.runs_folder()
-    words = (values["model"], values["dataset"], values["preset"], f"seed{values['seed']}")
-    stem = re.sub(r"[^\w-]", "_", "-".join(words))
-    for folder in sorted(place.glob(f"{stem}-{'?' * 8}")):
+    place, name = workspace.runs_folder(), folder_name(record)
+    for folder in sorted(place.glob(name[:-8] + "?" * 8)):
         with suppress(ValueError, OSError):  # a damaged neighbour is not this run's concern
-            if not _differences(Run(folder), record):
+            run = Run(folder)
+            if not differences(run.record, run.finished, record):
                 return folder
-    digest = hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:8]
-    return place / f"{stem}-{digest}"
+    return place / name
 
 
 def check_folder(folder: Path, record: Mapping[str, Any]) -> bool:
@@ -73,30 +53,15 @@ def check_folder(folder: Path, record: Mapping[str, Any]) -> bool:
             )
         return False
     run = Run(folder)
-    if changes := _differences(run, record):
+    if changes := differences(run.record, run.finished, record):
         raise ValueError(
             f"run_dir {folder} holds another run, with {'; '.join(changes)}. Choose another folder"
         )
     return run.finished
 
 
-def _differences(run: Run, record: Mapping[str, Any]) -> list[str]:
-    theirs, ours = identity(run.record), identity(record)
-    if isinstance(theirs["model code"], str) and "model_code" in record:
-        # Its helper modules are unknown: it may continue, but its result may not be reused.
-        helpers_may_differ = len(record["model_code"]) > 1 and run.finished
-        ours["model code"] = None if helpers_may_differ else record["model_source"]
-    for side in (theirs, ours):
-        side |= {f"option {name}": value for name, value in side.pop("options").items()}
-    return [
-        "other model code" if k == "model code" else f"{k} {theirs.get(k)!r}, not {ours.get(k)!r}"
-        for k in ours | theirs
-        if theirs.get(k) != ours.get(k)
-    ]
-
-
 @contextmanager
-def claimed(
+def locked(
     folder: Path, record: Mapping[str, Any], sources: Mapping[str, Source] | None = None
 ) -> Iterator[None]:
     """Hold the folder for this run. The system releases it if the process dies."""
@@ -121,7 +86,7 @@ def claimed(
 def copy_results(run: Run, folder: Path) -> Path:
     """Copy a finished run into a folder, without its weights, unless it is there already."""
     if not check_folder(folder, run.record):
-        with claimed(folder, run.record):
+        with locked(folder, run.record):
             write_bytes(folder / LOG, (run.folder / LOG).read_bytes())
             packed = gzip.compress(run.predictions.to_csv(index=False).encode(), mtime=0)
             write_bytes(folder / PACKED_PREDICTIONS, packed)

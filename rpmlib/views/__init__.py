@@ -1,7 +1,7 @@
-"""Plots, tables and the inspector. Only this package needs Jupyter and seaborn."""
+"""Plots, tables and the inspector. They draw and never train, and alone need Jupyter."""
 
-from rpmlib.training.published import published
-from rpmlib.views.anatomy import cost_by_part, plot_cost
+from rpmlib.experiments.published import published
+from rpmlib.views.anatomy import cost_by_part, plot_cost, plot_lines, show_maps
 from rpmlib.views.explore import (
     annotated,
     plot_attributes,
@@ -12,8 +12,9 @@ from rpmlib.views.explore import (
     show_rule,
     vote_accuracy,
 )
+from rpmlib.views.findings import answers, finding, table
 from rpmlib.views.inspector import Inspector
-from rpmlib.views.notebook import parameters, source
+from rpmlib.views.notebook import copy_weights, parameters, source
 from rpmlib.views.puzzle import show_puzzle, show_puzzles
 from rpmlib.views.results import (
     comparison,
@@ -25,15 +26,18 @@ from rpmlib.views.results import (
     show_examples,
 )
 from rpmlib.views.style import use_style
-from rpmlib.views.sweeps import plot_results, table
+from rpmlib.views.sweeps import plot_results
 
 __all__ = [
     "Inspector",
     "annotated",
+    "answers",
     "comparison",
     "conditions",
+    "copy_weights",
     "cost_by_part",
     "describe_job",
+    "finding",
     "parameters",
     "plot_accuracy",
     "plot_attributes",
@@ -41,12 +45,14 @@ __all__ = [
     "plot_by_minutes",
     "plot_cost",
     "plot_learning",
+    "plot_lines",
     "plot_results",
     "plot_rules",
     "published",
     "rule_shares",
     "show_examples",
     "show_layouts",
+    "show_maps",
     "show_puzzle",
     "show_puzzles",
     "show_rule",

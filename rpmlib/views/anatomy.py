@@ -1,22 +1,31 @@
-"""Pictures that any model's notebook can use: a block diagram, and what each part costs."""
+"""Pictures that any model's notebook can use: its plan, its maps, and what each part costs."""
 
-import math
+import textwrap
 from collections.abc import Iterable, Mapping
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import torch
-import torch.nn.functional as F
-from einops import rearrange
 from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
-from numpy.typing import NDArray
-from torch import Tensor, nn
+from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 
 from rpmlib.training.evaluation import evaluating
-from rpmlib.views.style import BLUE, DARK, ORANGE, new_figure
+from rpmlib.views.style import (
+    BLUE,
+    DARK,
+    MAGNITUDE,
+    NO_MATCH,
+    ORANGE,
+    SIGNED,
+    mark_chance,
+    new_figure,
+    notice,
+    picture,
+)
 
 
 class Box(NamedTuple):
@@ -55,13 +64,49 @@ def diagram(
     return figure
 
 
-def mosaic(maps_CHW: Tensor) -> NDArray[np.float32]:
-    """Lay maps out in a square, with NaN (which is not drawn) between them."""
-    columns = math.ceil(len(maps_CHW) ** 0.5)
-    gap = int(maps_CHW.shape[-1] > 1)
-    padded = F.pad(maps_CHW, (0, gap, 0, gap, 0, -len(maps_CHW) % columns), value=math.nan)
-    tiles = rearrange(padded, "(i j) h w -> (i h) (j w)", j=columns)
-    return tiles[: len(tiles) - gap, : tiles.shape[1] - gap].numpy()
+def show_maps(
+    rows: Mapping[str, Iterable[Any]], titles: Iterable[Any] = (), inches: float = 1.2
+) -> Figure:
+    """Draw rows of 2-D arrays, each row with a label and a colour scale of its own.
+
+    A uint8 array is drawn as a panel. In a row with negative values, those are blue and the others
+    red. Otherwise darker means more. A None leaves its place empty.
+    """
+    arrays = {k: [x if x is None else np.asarray(x) for x in row] for k, row in rows.items()}
+    columns = max(map(len, arrays.values()))
+    if not columns:
+        return notice(NO_MATCH)
+    size = (inches * columns + 1.2, inches * len(arrays) + 0.3)
+    figure, grid = new_figure(*size, len(arrays), columns, squeeze=False)
+    for (label, row), places in zip(arrays.items(), grid, strict=True):
+        values = [x for x in row if x is not None and x.dtype != np.uint8]
+        top = max((float(np.nanmax(np.abs(x))) for x in values), default=1)
+        signed = any(np.nanmin(x) < 0 for x in values)
+        scale: dict[str, Any] = {
+            "cmap": SIGNED if signed else MAGNITUDE,
+            "vmin": -top * signed,
+            "vmax": top,
+        }
+        for axes, array in zip_longest(places, row):
+            if array is None:
+                axes.set_axis_off()
+            else:
+                picture(axes, array, **({} if array.dtype == np.uint8 else scale))
+        beside = {"ha": "right", "va": "center", "transform": places[0].transAxes}
+        places[0].text(-0.08, 0.5, textwrap.fill(label, 14), fontsize=9, **beside)
+    for axes, title in zip(grid[0], titles, strict=False):
+        axes.set_title(str(title), fontsize=9)
+    return figure
+
+
+def plot_lines(table: pd.DataFrame, ylabel: str, chance: bool = False) -> Figure:
+    """Draw each column against the index."""
+    figure, axes = new_figure(7, 3.2)
+    table.plot(ax=axes, ylabel=ylabel)
+    if chance:
+        mark_chance(axes)
+    axes.legend()
+    return figure
 
 
 def cost_by_part(model: nn.Module, parts: Mapping[str, Iterable[str]]) -> pd.DataFrame:

@@ -1,54 +1,30 @@
 """Pictures of an audit."""
 
-import textwrap
-from typing import Any
-
 import numpy as np
 import pandas as pd
 import seaborn as sns
 from matplotlib.figure import Figure
 
+from rpmlib.experiments.audit import ATTRIBUTES, Audit
+from rpmlib.experiments.results import Results
+from rpmlib.experiments.titles import distinct_titles
 from rpmlib.puzzles.layouts import LAYOUTS
 from rpmlib.puzzles.regimes import REGIMES
 from rpmlib.puzzles.symbols import RULE_NAMES
-from rpmlib.training.audit import ATTRIBUTES, Audit
 from rpmlib.training.evaluation import accuracy_table, prediction_table
-from rpmlib.training.sweeps.results import Results
-from rpmlib.training.titles import distinct_titles
 from rpmlib.views.style import (
     BLUE,
-    DARK,
     GREY,
     ORANGE,
-    PALETTE,
+    accuracy_bars,
     error_bars,
-    mark_chance,
     new_figure,
 )
 
 
-def _bars(axes: Any, table: pd.DataFrame, place: str, kind: str) -> None:
-    """Draw accuracies with their intervals: clustered by `place`, and coloured by `kind`."""
-    places, kinds = list(table[place].unique()), list(table[kind].unique())
-    side_by_side = table[place].duplicated().any()
-    width = 0.8 / (len(kinds) if side_by_side else 1)
-    for i, name in enumerate(kinds):
-        own = table[table[kind] == name]
-        x = own[place].map(places.index) + side_by_side * width * (i - (len(kinds) - 1) / 2)
-        errors = error_bars(own)
-        look = {"color": PALETTE[i], "error_kw": {"ecolor": DARK, "linewidth": 1}}
-        axes.bar(x, own["accuracy"], 0.92 * width, yerr=errors, label=name, **look)
-        for where, row in zip(x, own.itertuples(), strict=True):
-            axes.text(where, row.high + 1, f"{row.accuracy:.0f}", ha="center", fontsize=8)
-    axes.set_xticks(range(len(places)), [textwrap.fill(p, 19) for p in places], parse_math=False)
-    mark_chance(axes)
-    axes.set(ylabel="accuracy (%)", ylim=(0, 108))
-    axes.grid(axis="x", visible=False)
-
-
 def _bar_figure(table: pd.DataFrame, place: str, kind: str, title: str) -> Figure:
     figure, axes = new_figure(10, 3.6)
-    _bars(axes, table, place, kind)
+    accuracy_bars(axes, table, place, kind)
     axes.set_title(title, parse_math=False)
     figure.legend(loc="outside lower center", ncols=5)
     return figure
@@ -87,7 +63,7 @@ def plot_errors(audit: Audit) -> Figure:
     figure, (layouts, rules, mistakes) = new_figure(12, 3.8, 1, 3, width_ratios=[4, 5, 4])
     predictions = prediction_table(puzzles, scores)
     table = accuracy_table(predictions).drop("all").reset_index(names="layout")
-    _bars(layouts, table.assign(kind="accuracy"), "layout", "kind")
+    accuracy_bars(layouts, table.assign(kind="accuracy"), "layout", "kind")
     layouts.set_title("Accuracy by layout")
 
     by_rule = audit.by_rule()

@@ -1,4 +1,4 @@
-"""What the benchmark's notebook needs: its results, and four ways to look at them."""
+"""Four ways to look at the benchmark's results."""
 
 import textwrap
 from collections.abc import Callable
@@ -12,50 +12,27 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from scipy.optimize import isotonic_regression
 
+from rpmlib.experiments.results import Results
+from rpmlib.experiments.search import best_rate
+from rpmlib.experiments.tables import NO_VALUE, without_dataset
 from rpmlib.training.building import construct
 from rpmlib.training.evaluation import CHANCE
 from rpmlib.training.runs import Run
-from rpmlib.training.sweeps.results import Results, reference_results
-from rpmlib.training.sweeps.sweep import Sweep
-from rpmlib.training.sweeps.tables import without_dataset
-from rpmlib.training.values import as_list, convert, unset
 from rpmlib.views.style import BLUE, GREEN, GREY, MAGNITUDE, ORANGE, mark_chance, new_figure
-from rpmlib.views.sweeps import SWEEP_PARAMETERS, export_tables, given_apart
 
-PARAMETERS = (*SWEEP_PARAMETERS, "only")
 _KINDS = {"scores each candidate alone": BLUE, "compares the candidates": ORANGE, "yours": GREEN}
-
-
-def gather(rerun: Any, export: Any, model: Any, options: Any, only: Any, **given: Any) -> Results:
-    """Return the reference results, with `model` trained beside them, or train the whole sweep."""
-    changes, how = given_apart(given)
-    rows, only = {}, as_list(only)
-    if not unset(model):
-        rows[f"{str(model).rpartition(':')[2]} (yours)"] = {"model": model, "options": options}
-    elif not unset(options):
-        raise ValueError("options are those of your model; give model too")
-    if convert(rerun, bool, "parameter rerun") or changes or only or (how and not rows):
-        results = Sweep("benchmark", rows=rows, only=only and [*only, *rows], **changes).run(**how)
-    else:
-        results = reference_results("benchmark")
-        results.title += " (reference results)"
-        if rows:
-            own = Sweep("benchmark", rows=rows, only=list(rows), preset="cpu", device="cpu")
-            results |= own.run(**how)
-    export_tables(results, export, "benchmark")
-    return results
 
 
 def search_table(results: Results) -> pd.DataFrame:
     """Show each trial's validation loss, with its accuracy. A star marks the rate chosen."""
     trials = results.search()
-    won = trials["val_loss"] == trials.groupby("row")["val_loss"].transform("min")
+    chosen = {label: best_rate(runs) for label, runs in results.trials.items() if runs}
     trials["cell"] = [
-        f"{t.val_loss:.4f} ({t.val_accuracy:.0f}%){' ★' * best}"
-        for t, best in zip(trials.itertuples(), won, strict=True)
+        f"{t.val_loss:.4f} ({t.val_accuracy:.0f}%){' ★' * (t.lr == chosen[t.row])}"
+        for t in trials.itertuples()
     ]
     table = trials.pivot(index="row", columns="lr", values="cell")
-    return table.reindex(trials["row"].unique()).rename_axis(None).fillna("")
+    return table.reindex(trials["row"].unique()).rename_axis(None).fillna(NO_VALUE)
 
 
 def plot_layouts(results: Results) -> Figure | None:

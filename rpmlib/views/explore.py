@@ -13,7 +13,7 @@ from rpmlib.puzzles.vote import majority_vote
 from rpmlib.puzzles.words import rules_in_words
 from rpmlib.training.evaluation import accuracy_table
 from rpmlib.views.puzzle import show_puzzle
-from rpmlib.views.style import BLUE, MAGNITUDE, error_bars, mark_chance, new_figure, picture
+from rpmlib.views.style import BLUE, MAGNITUDE, NO_MATCH, accuracy_bars, new_figure, notice, picture
 
 
 def annotated(puzzles: Puzzles) -> Puzzles:
@@ -23,6 +23,8 @@ def annotated(puzzles: Puzzles) -> Puzzles:
 
 def show_layouts(puzzles: Puzzles) -> Figure:
     """Draw a panel from each of three puzzles of each layout."""
+    if not puzzles:
+        return notice(NO_MATCH)
     layouts = puzzles.counts().index
     figure, axes = new_figure(1.4 * len(layouts), 4.4, 3, len(layouts), squeeze=False)
     for column, layout in zip(axes.T, layouts, strict=True):
@@ -35,7 +37,7 @@ def show_rule(puzzles: Puzzles, rule: str, layout: str) -> Figure:
     """Draw the plainest puzzle with a rule such as "Arithmetic on Size", and print its rules."""
     with_rule = puzzles.select(layout=layout, rule=rule)
     if not with_rule:
-        raise ValueError(f"{puzzles.name} has no {layout} puzzle with {rule}")
+        return notice(f"No puzzle matches: {puzzles.name} has no {layout} puzzle with {rule}.")
     others = (with_rule.column("rules") > 0).sum(axis=1) + ~with_rule.column("uniform")[:, 0]
     puzzle = with_rule[int(others.argmin())]
     assert puzzle.symbols is not None
@@ -45,13 +47,18 @@ def show_rule(puzzles: Puzzles, rule: str, layout: str) -> Figure:
 
 def rule_shares(puzzles: Puzzles) -> pd.DataFrame:
     """Return the percentage of components, by attribute (rows), that have each rule (columns)."""
-    rules = pd.DataFrame(rule for puzzle in puzzles for own in puzzle.rules for rule in own)
+    listed = [rule for puzzle in puzzles for own in puzzle.rules for rule in own]
+    if not listed:
+        return pd.DataFrame(columns=RULE_NAMES)
+    rules = pd.DataFrame(listed)
     counts = pd.crosstab(rules["attribute"], rules["name"])
     counts = counts.reindex(["Number/Position", "Number", "Position", *LOOKS], columns=RULE_NAMES)
     return (100 * counts / (len(rules) / 4)).where(counts > 0).rename_axis(index=None, columns=None)
 
 
 def plot_rules(shares: pd.DataFrame) -> Figure:
+    if shares.empty:
+        return notice(NO_MATCH)
     figure, axes = new_figure(7, 3.2)
     label = {"label": "% of components"}
     sns.heatmap(
@@ -66,6 +73,8 @@ def plot_attributes(puzzles: Puzzles) -> Figure:
     groups = [
         group for p in puzzles if p.symbols for panel in p.symbols.panels[:8] for group in panel
     ]
+    if not groups:
+        return notice(NO_MATCH)
     levels = {look: [level for group in groups for level in getattr(group, look)] for look in LOOKS}
     levels["Number"] = [len(group.Position) for group in groups]
     ticks: dict[str, Mapping[int, object]] = {
@@ -103,21 +112,11 @@ def vote_accuracy(datasets: Iterable[Puzzles]) -> pd.DataFrame:
 
 def plot_by_dataset(table: pd.DataFrame, label: str) -> Figure:
     """Draw accuracy tables, stacked by dataset as `vote_accuracy` returns them."""
+    if table.empty:
+        return notice(NO_MATCH)
     figure, axes = new_figure(10, 3.5)
-    layouts = [
-        name for name in (*SHORT_NAMES.values(), "all") if name in table.index.unique("layout")
-    ]
-    datasets = table.index.unique("dataset")
-    width = 0.8 / len(datasets)
-    for i, name in enumerate(datasets):
-        own = table.loc[name]
-        x = [layouts.index(layout) - 0.4 + (i + 0.5) * width for layout in own.index]
-        errors = error_bars(own)
-        axes.bar(x, own["accuracy"], width, yerr=errors, error_kw={"linewidth": 1}, label=name)
-    mark_chance(axes)
-    axes.set_xticks(range(len(layouts)), layouts)
+    accuracy_bars(axes, table.reset_index(), "layout", "dataset")
     axes.set(xlabel="layout", ylabel=label)
-    axes.grid(axis="x", visible=False)
     for text in figure.legend(loc="outside upper center", ncols=5).get_texts():
         text.set_parse_math(False)
     return figure

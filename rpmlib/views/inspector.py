@@ -1,6 +1,8 @@
 """The inspector: step through puzzles, answer them, and watch trained solvers do the same."""
 
+import base64
 import io
+import re
 import traceback
 from collections.abc import Callable, Iterable, Mapping
 from functools import cache, partial
@@ -10,49 +12,59 @@ from typing import Any
 
 import ipywidgets as widgets
 import numpy as np
+from IPython.display import display
 from torch import nn
 
-from rpmlib.data.collection import RULE_FILTERS, Puzzle, Puzzles
+from rpmlib.config import IN_MEMORY
+from rpmlib.data.collection import Puzzles, as_puzzles
 from rpmlib.data.generate import generate
-from rpmlib.data.records import SPLITS
+from rpmlib.data.labels import RULE_FILTERS
+from rpmlib.data.puzzle import Puzzle
+from rpmlib.data.records import NO_TARGET, SPLITS
+from rpmlib.experiments.titles import distinct_titles
+from rpmlib.models.registry import Model
 from rpmlib.puzzles.candidates import VARIANT_TITLES
 from rpmlib.puzzles.words import faults, rules_in_words
 from rpmlib.training.evaluation import attention_maps, score
-from rpmlib.training.runs import Run, runs_with_weights
-from rpmlib.training.titles import distinct_titles
-from rpmlib.views.puzzle import show_puzzle
+from rpmlib.training.runs import Run, as_run, runs_with_weights
+from rpmlib.views.puzzle import choice_in_words, show_puzzle
 
 RunLike = Run | str | PathLike[str]
 
 PER_LAYOUT = 200  # of the generated datasets on offer
 _SEARCH_BATCH = 16
-# In a saved notebook, say once that the controls are dead, where Jupyter would mark each in red.
-_STYLE = """<style>
-.rpm-inspector .jupyter-widgets-disconnected::before { display: none; }
-.rpm-inspector.jupyter-widgets-disconnected::before {
-  content: "A saved view: run this cell to use the controls.";
-  font: italic 1em var(--jp-ui-font-family); color: grey; padding: 4px; align-self: flex-start;
-}
+# A notebook cannot save a widget, so a still picture stands above it. The live widget hides the
+# picture, and the picture hides what Jupyter leaves of a dead widget.
+_LIVE = ".rpm-inspector:not(.jupyter-widgets-disconnected)"
+_HIDE_STILL = f"""<style>
+.jp-OutputArea-child:has(.rpm-still):has(+ .jp-OutputArea-child {_LIVE}) {{ display: none; }}
 </style>"""
+_STILL = """<div class="rpm-still">
+<img src="data:image/png;base64,{png}" width="720" alt="A puzzle">
+<p><i>This is a still picture of the inspector. Run this cell to use its controls.</i></p>
+<style>
+.jp-OutputArea-child:has(.rpm-still) + .jp-OutputArea-child:not(:has({live})) {{ display: none; }}
+</style></div>"""
 
 
 class Inspector(widgets.VBox):  # type: ignore[misc]
     """Show `puzzles` and the three generated datasets.
 
     `runs` are run folders, or a mapping from names to folders or models, and start out selected.
-    Without them, the reference runs and your own are on offer. Runs of your own class need its
-    file named again: `model="my_file.py:MyClass"`.
+    Without them, the reference runs and your own are on offer. Runs of your own class need it
+    again: `model=MyClass` or `model="my_file.py:MyClass"`.
     """
 
     def __init__(
         self,
-        puzzles: Puzzles | None = None,
+        puzzles: Puzzles | Puzzle | None = None,
         runs: RunLike | Iterable[RunLike] | Mapping[str, RunLike | nn.Module] | None = None,
-        model: str | None = None,
+        model: Model | None = None,
     ) -> None:
         self._datasets: dict[str, Callable[[], Puzzles]] = {}
         if puzzles is not None:
-            self._datasets[puzzles.name] = lambda: puzzles
+            puzzles = as_puzzles(puzzles)
+            self._datasets[puzzles.name] = partial(as_puzzles, puzzles)
         for name, title in VARIANT_TITLES.items():
             self._datasets[f"{title} (generated)"] = cache(partial(generate, name, PER_LAYOUT))
         self._solvers, self._unnamed = _solvers(
@@ -77,12 +89,12 @@ class Inspector(widgets.VBox):  # type: ignore[misc]
         self.runs = widgets.SelectMultiple(
             options=names,
             value=chosen,
-            rows=min(4, max(2, len(names))),
+            rows=min(6, max(2, len(names))),
             description="Runs",
-            **_sized(430),
+            **_sized(900),
         )
-        self.errors_of = _menu("Errors of", ["nobody", *names], 400)
-        self.attention_of = _menu("Attention", ["nobody", *names], 400)
+        self.errors_of = _menu("Errors of", ["nobody", *names], 900)
+        self.attention_of = _menu("Attention", ["nobody", *names], 900)
         self.image = widgets.Image(
             format="png", layout={"width": "100%", "max_width": "900px", "height": "auto"}
         )
@@ -90,7 +102,9 @@ class Inspector(widgets.VBox):  # type: ignore[misc]
         self.add_class("rpm-inspector")
         rows = [
             [self.dataset, self.layout_menu, self.split, self.rule],
-            [self.runs, widgets.VBox([self.errors_of, self.attention_of])],
+            [self.runs],
+            [self.errors_of],
+            [self.attention_of],
             [
                 self.previous,
                 self.next,
@@ -103,7 +117,7 @@ class Inspector(widgets.VBox):  # type: ignore[misc]
         ]
         super().__init__(
             [
-                widgets.HTML(_STYLE, layout={"display": "none"}),
+                widgets.HTML(_HIDE_STILL, layout={"display": "none"}),
                 *(widgets.HBox(row, layout={"flex_flow": "row wrap"}) for row in rows),
                 self.image,
                 self.message,
@@ -122,6 +136,13 @@ class Inspector(widgets.VBox):  # type: ignore[misc]
         for i, button in enumerate(self.answers):
             button.on_click(self._handler(partial(self._answer, i)))
         self._handler(self._open)(None)
+
+    def _ipython_display_(self) -> None:
+        still = _STILL.format(png=base64.b64encode(self.image.value).decode(), live=_LIVE)
+        if self.puzzle is None:
+            still = re.sub("<img[^>]*>", lambda _: self.message.value, still)
+        display({"text/html": still, "text/plain": "The inspector"}, raw=True)
+        display(self._repr_mimebundle_() | {"text/plain": ""}, raw=True)
 
     def _handler(self, action: Callable[[], None]) -> Callable[[Any], None]:
         def handle(_: Any) -> None:
@@ -206,10 +227,7 @@ class Inspector(widgets.VBox):  # type: ignore[misc]
         self.scores = {
             name: score(self._solvers[name](), alone)[0] for name in names if name != "nobody"
         }
-        lines = [
-            escape(f"{name} picks {own.argmax()}, with score {own.max():.2f}.")
-            for name, own in self.scores.items()
-        ]
+        lines = [escape(f"{choice_in_words(name, own)}.") for name, own in self.scores.items()]
         attention = None
         if (name := self.attention_of.value) != "nobody":
             if getattr(model := self._solvers[name](), "attention_map", None):
@@ -221,10 +239,7 @@ class Inspector(widgets.VBox):  # type: ignore[misc]
         self.image.value, self.image.layout.display = png.getvalue(), None
         if self.reveal.value:
             lines.insert(0, _explanation(self.puzzle, self._guess))
-        lines += [
-            escape(f"For the runs of {name}, name its file again: model={name!r}.")
-            for name in self._unnamed
-        ]
+        lines += [escape(_how_to_give(name)) for name in self._unnamed]
         self.message.value = f"<div style='line-height: 1.5'>{'<br>'.join(lines)}</div>"
 
     def _say_only(self, html: str) -> None:
@@ -232,6 +247,8 @@ class Inspector(widgets.VBox):  # type: ignore[misc]
 
 
 def _explanation(puzzle: Puzzle, guess: int | None) -> str:
+    if puzzle.target == NO_TARGET:
+        return "This puzzle's answer is not known."
     verdict = "" if guess is None else "Right. " if guess == puzzle.target else f"Not {guess}. "
     head = f"<b>{verdict}The answer is {puzzle.target}.</b>"
     if (symbols := puzzle.symbols) is None:
@@ -252,34 +269,46 @@ def _explanation(puzzle: Puzzle, guess: int | None) -> str:
     return f"{head}<div style='display: flex; gap: 16px; max-width: 900px'>{columns}</div>"
 
 
-def _solvers(runs: Any, model: str | None) -> tuple[dict[str, Callable[[], nn.Module]], list[str]]:
-    """Return a loader for each run by name, and the own models whose file has not been named."""
+def _solvers(
+    runs: Any, model: Model | None
+) -> tuple[dict[str, Callable[[], nn.Module]], list[str]]:
+    """Return a loader for each run by name, and the own models that have not been given again."""
     if isinstance(runs, Run | str | PathLike | nn.Module):
         runs = [runs]
-    loaders: dict[str, Callable[[], nn.Module]] = {}
-    unnamed = []
     pairs = list(runs.items() if isinstance(runs, Mapping) else ((None, run) for run in runs))
-    sources = [s if isinstance(s, Run | nn.Module) else Run(s) for _, s in pairs]
+    sources = [s if isinstance(s, nn.Module) else as_run(s) for _, s in pairs]
     opened = [source for source in sources if isinstance(source, Run)]
     titles = dict(zip(opened, distinct_titles(opened), strict=True))
-    for (given, _), run in zip(pairs, sources, strict=True):
+    given_class = getattr(model, "__name__", str(model).rpartition(":")[2])
+    loaders: dict[str, Callable[[], nn.Module]] = {}
+    missing = []
+    for (label, _), run in zip(pairs, sources, strict=True):
         if isinstance(run, nn.Module):
             name, loader = type(run).__name__, partial(lambda module: module, run)
+        elif run.is_own and run.model_title != given_class:
+            missing.append(run.settings["model"])
+            continue
         else:
-            named = run.is_own and model is not None and model.endswith(f":{run.model_title}")
-            if run.is_own and not named:
-                unnamed.append(run.settings["model"])
-                continue
-            name, loader = titles[run], partial(run.load_model, model if named else None)
-        name = given or name
-        loaders[f"{name} #{len(loaders) + 1}" if name in (*loaders, "nobody") else name] = cache(
-            loader
-        )
-    return loaders, list(dict.fromkeys(unnamed))
+            name, loader = titles[run], partial(run.load_model, model if run.is_own else None)
+        name = label or name
+        if name in (*loaders, "nobody"):
+            name += f" #{len(loaders) + 1}"
+        loaders[name] = cache(loader)
+    return loaders, list(dict.fromkeys(missing))
+
+
+def _how_to_give(model: str) -> str:
+    if model.startswith(IN_MEMORY):
+        name = model.removeprefix(IN_MEMORY)
+        return f"For the runs of {name}, give its class again: model={name}."
+    return f"For the runs of {model}, name its file again: model={model!r}."
 
 
 def _sized(pixels: int) -> dict[str, Any]:
-    return {"layout": {"width": f"{pixels}px"}, "style": {"description_width": "60px"}}
+    return {
+        "layout": {"width": f"{pixels}px", "max_width": "100%"},
+        "style": {"description_width": "60px"},
+    }
 
 
 def _menu(label: str, options: list[str], pixels: int, **more: Any) -> widgets.Dropdown:

@@ -1,18 +1,19 @@
-"""What the notebooks need from their surroundings: their parameters, and the library's source."""
+"""What the notebooks need from their surroundings: their parameters, source, and weights."""
 
 import ast
 import inspect
 import textwrap
 from collections.abc import Mapping, Sequence
-from typing import Any
+from itertools import zip_longest
+from typing import Any, TypeVar
 
-from IPython.display import HTML
-from pygments import highlight
-from pygments.formatters import HtmlFormatter
-from pygments.lexers import PythonLexer
+import torch
+from IPython.display import Markdown
+from torch import nn
 
-from rpmlib.training.values import check_names
+from rpmlib.config import check_names
 
+Module = TypeVar("Module", bound=nn.Module)
 _OURS, _PAPERMILLS = "# Settings", "# Parameters\n"
 
 
@@ -62,10 +63,20 @@ def _parsed(cell: str) -> ast.Module:
         return ast.parse("")
 
 
-def source(*things: Any) -> HTML:
-    """Show the source of functions or classes, as the library has it now."""
-    code = "\n".join(textwrap.dedent(inspect.getsource(thing)) for thing in things)
-    style = HtmlFormatter(
-        noclasses=True, style="friendly", prestyles="padding: 10px; color: #222; font-size: 12.5px"
-    )
-    return HTML(highlight(code, PythonLexer(), style))
+def source(thing: Any) -> Markdown:
+    """Show the source of a function or class, in the colours of the notebook's theme."""
+    return Markdown(f"````python\n{textwrap.dedent(inspect.getsource(thing))}````")
+
+
+def copy_weights(mine: Module, theirs: nn.Module) -> Module:
+    """Give a class written in a cell the weights of the library's part, in their order."""
+    ours, source = mine.state_dict(), theirs.state_dict()
+    pairs = list(zip_longest(ours.items(), source.items(), fillvalue=("nothing", torch.empty(0))))
+    for (name, value), (other, weight) in pairs:
+        if value.squeeze().shape != weight.squeeze().shape:
+            raise ValueError(
+                f"{type(mine).__name__}.{name} has shape {tuple(value.shape)}, but in its place "
+                f"the library has {other} of shape {tuple(weight.shape)}"
+            )
+    mine.load_state_dict({name: weight.view_as(value) for (name, value), (_, weight) in pairs})
+    return mine.eval().requires_grad_(False)

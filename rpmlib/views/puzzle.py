@@ -14,10 +14,12 @@ from matplotlib.patches import Rectangle
 from numpy.typing import NDArray
 from scipy.special import softmax
 
-from rpmlib.data.collection import Puzzle
+from rpmlib.data.collection import Puzzles
+from rpmlib.data.puzzle import Puzzle
+from rpmlib.data.records import NO_TARGET
 from rpmlib.puzzles.drawing import SIDE
 from rpmlib.puzzles.layouts import SHORT_NAMES
-from rpmlib.views.style import BLUE, DARK, GREY, ORANGE, PALETTE, RED, new_figure
+from rpmlib.views.style import BLUE, DARK, GREY, NO_MATCH, ORANGE, PALETTE, RED, new_figure, notice
 
 Scores = Mapping[str, NDArray[Any]]  # by solver: its eight scores
 
@@ -30,7 +32,7 @@ _SOLVER_COLORS = [color for color in PALETTE if color not in (BLUE, RED, ORANGE)
 
 
 def show_puzzle(
-    puzzle: Puzzle,
+    puzzle: Puzzle | Puzzles,
     reveal: bool = False,
     scores: Scores | None = None,
     attention: NDArray[Any] | None = None,
@@ -38,10 +40,14 @@ def show_puzzle(
     title: str | None = None,
     path: str | PathLike[str] | IO[bytes] | None = None,
 ) -> Figure:
-    """Return a figure of a puzzle, and save it if given a path.
+    """Return a figure of a puzzle, or of a selection's first, and save it if given a path.
 
     `scores` are shown as softmax probabilities, and `attention`, (16, h, w), as an orange tint.
     """
+    if isinstance(puzzle, Puzzles):
+        if not puzzle:
+            return notice(NO_MATCH)
+        puzzle = puzzle[0]
     figure, axes = puzzle_grid(1, 1, 9.6, len(scores or ()))
     draw_puzzle(axes[0], puzzle, reveal, scores, attention, guess, title)
     if path is not None:
@@ -57,6 +63,8 @@ def show_puzzles(
     columns: int = 2,
 ) -> Figure:
     """Return a figure of several puzzles."""
+    if not len(puzzles):
+        return notice(NO_MATCH)
     columns = min(columns, len(puzzles))
     figure, axes = puzzle_grid(
         -(-len(puzzles) // columns),
@@ -106,7 +114,7 @@ def draw_puzzle(
     guess: int | None = None,
     title: str | None = None,
 ) -> None:
-    scores = scores or {}
+    scores, reveal = scores or {}, reveal and puzzle.target != NO_TARGET
     inches = axes.get_position().width * axes.figure.bbox.width / axes.figure.dpi
     font_size = max(7.5, 1.1 * inches)
 
@@ -148,7 +156,8 @@ def draw_puzzle(
         write(x + SIDE / 2, y + SIDE + _LABEL / 2 + 2, label, ha="center", color=color)
 
     for n, ((name, own), color) in enumerate(zip(scores.items(), cycle(_SOLVER_COLORS))):
-        for (x, y), share in zip(places, softmax(own), strict=True):
+        shares = softmax(np.ravel(own))
+        for (x, y), share in zip(places, shares, strict=True):
             top, long = y + SIDE + _LABEL + n * _BAR, round(share * (SIDE - 60))
             canvas[top + 3 : top + _BAR - 3, x : x + SIDE - 60] = 238
             canvas[top + 3 : top + _BAR - 3, x : x + long] = 255 * np.array(to_rgb(color))
@@ -159,12 +168,18 @@ def draw_puzzle(
         canvas[y - 9 : y + 9, _CANDIDATES_LEFT : _CANDIDATES_LEFT + 18] = 255 * np.array(
             to_rgb(color)
         )
-        write(_CANDIDATES_LEFT + 28, y + 1, f"{name} picks {np.argmax(own)}")
+        write(_CANDIDATES_LEFT + 28, y + 1, choice_in_words(name, own))
 
-    if title is None:
+    if title is None and puzzle.layout == "unknown":
+        title = puzzle.name
+    elif title is None:
         title = f"{SHORT_NAMES[puzzle.layout]}, {puzzle.split} puzzle {puzzle.number}"
     write(_GAP, _TOP / 2, title, weight="bold")
     axes.imshow(canvas, extent=(0, _WIDTH, len(canvas), 0), aspect="auto")
+
+
+def choice_in_words(name: str, scores: NDArray[Any]) -> str:
+    return f"{name} picks {np.argmax(scores)}, with probability {softmax(scores).max():.0%}"
 
 
 def _tinted(puzzle: Puzzle, attention: NDArray[Any] | None) -> NDArray[np.uint8]:

@@ -2,6 +2,7 @@
 
 import textwrap
 from dataclasses import asdict
+from itertools import cycle
 
 import numpy as np
 import pandas as pd
@@ -10,17 +11,16 @@ from torch import nn
 
 from rpmlib import workspace
 from rpmlib.data.collection import Puzzles
-from rpmlib.models.registry import MODELS
+from rpmlib.experiments.published import published_for
+from rpmlib.experiments.titles import distinct_titles
 from rpmlib.puzzles.generator import DATASET_TITLES
 from rpmlib.puzzles.layouts import LAYOUTS
 from rpmlib.training.evaluation import score
 from rpmlib.training.hardware import device_name, uses_bf16
-from rpmlib.training.job import Job
-from rpmlib.training.published import design, names_for_design, published_by_name
 from rpmlib.training.runs import Run
-from rpmlib.training.titles import distinct_titles
+from rpmlib.training.spec import RunSpec
 from rpmlib.views.puzzle import show_puzzles
-from rpmlib.views.style import BLUE, DARK, GREEN, ORANGE, RED, error_bars, mark_chance, new_figure
+from rpmlib.views.style import BLUE, DARK, ORANGE, PALETTE, error_bars, mark_chance, new_figure
 
 _COLUMNS = ["all", *(layout.short for layout in LAYOUTS.values())]
 _PROTOCOLS = {
@@ -36,13 +36,14 @@ _SUPERVISION = {
 }
 
 
-def describe_job(job: Job) -> str:
+def describe_job(job: RunSpec) -> str:
     """Say in a few lines what is about to run, and where."""
     s, counts = job.settings, job.puzzles.counts().sum()
-    origin = f"generated with seed {s.data_seed}" if s.dataset in DATASET_TITLES else "from files"
+    counts["train"] = len(job.train)
+    origin = f"generated with seed {s.data_seed}" if s.per_layout else "given by you"
     origin += "; training draws fresh puzzles in place of the train split" * s.fresh
     precision = "bf16" if uses_bf16(s.precision, job.device) else "fp32"
-    usual = asdict(MODELS[s.model].Config()) if s.model in MODELS else {}
+    usual = asdict(job.code.cls.Config()) if job.code.base else {}
     options = [f"{k}={v}" for k, v in s.options.items() if k not in usual or usual[k] != v]
     facts = {
         "model": f"{s.model}, preset {s.preset}, seed {s.seed}",
@@ -53,6 +54,9 @@ def describe_job(job: Job) -> str:
         + ", and blind to the context" * s.blind,
         "schedule": f"{job.steps:,} steps of {s.batch_size} puzzles, "
         f"{s.optimizer} at {s.lr:g} ({s.schedule}), loss {s.loss}",
+        "start": str(job.init or ""),
+        "frozen": s.freeze,
+        "augment": s.augment,
         "device": f"{s.devices} × {s.device} ({device_name(job.device)}), {precision}",
         "folder": workspace.shown(job.folder),
     }
@@ -66,6 +70,7 @@ def describe_job(job: Job) -> str:
             break_on_hyphens=False,
         )
         for name, text in facts.items()
+        if text
     )
 
 
@@ -75,14 +80,9 @@ def plot_learning(run: Run) -> Figure:
     figure, (losses, accuracy) = new_figure(10, 3.4, 1, 2)
     losses.plot(log["step"], log["loss"], color=BLUE, label="answers, training")
     losses.plot(val["step"], val["val_loss"], "o-", color=ORANGE, ms=4, label="answers, validation")
-    if log["rule_loss"].notna().any():
-        losses.plot(log["step"], log["rule_loss"], ":", color=GREEN, label="rules, training")
-    if "row_loss" in log:
-        losses.plot(log["step"], log["row_loss"], ":", color=GREEN, label="rows, training")
-    if "attribute_loss" in log:
-        losses.plot(
-            log["step"], log["attribute_loss"], ":", color=RED, label="attributes, training"
-        )
+    others = log.filter(like="_loss").drop(columns="val_loss").dropna(axis=1, how="all")
+    for (name, values), color in zip(others.items(), cycle(PALETTE[2:])):
+        losses.plot(log["step"], values, ":", color=color, label=f"{name[:-5]}, training")
     losses.set(xlabel="step", ylabel="loss", ylim=(0, None))
     accuracy.plot(log["step"], log["accuracy"], color=BLUE, label="training")
     accuracy.plot(val["step"], val["val_accuracy"], "o-", color=ORANGE, ms=4, label="validation")
@@ -111,14 +111,8 @@ def plot_by_minutes(*runs: Run) -> Figure:
 
 
 def papers_rows(run: Run) -> pd.DataFrame:
-    """Return the published row for this design and dataset, if there is one.
-
-    Files do not say which dataset they are, so they get a row for each.
-    """
-    s, table = run.settings, published_by_name()
-    rows = table.loc[names_for_design(design(s["model"], s["options"]))].drop_duplicates("dataset")
-    if s["dataset"] in DATASET_TITLES:
-        rows = rows[rows["dataset"] == run.dataset_title]
+    """Return the published rows that belong beside a run, with their sources as labels."""
+    rows = published_for(run)
     labels = [
         f"published: {row.Index} on {row.dataset} ({row.source})" for row in rows.itertuples()
     ]

@@ -1,42 +1,15 @@
-"""Show the results of a sweep."""
+"""Draw the results of a sweep."""
 
 import textwrap
-from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from IPython.display import HTML
 from matplotlib.figure import Figure
 
-from rpmlib.training.sweeps.plan import RUN_KEYS
-from rpmlib.training.sweeps.results import Results
-from rpmlib.training.sweeps.tables import WRITERS, as_html
-from rpmlib.training.values import unset
+from rpmlib.experiments.results import Results
 from rpmlib.views.style import BLUE, DARK, GREEN, GREY, ORANGE, RED, new_figure
 
-_HOW = ("workers", "minutes", "slurm")
-SWEEP_PARAMETERS = ("rerun", "export", *_HOW, "seeds", *RUN_KEYS)  # of a notebook
 _VERDICT_COLOURS = {"better": GREEN, "worse": RED}
-
-
-def given_apart(given: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Sort a notebook's parameters into changes to a sweep, and arguments of its `run`."""
-    changes = {name: v for name, v in given.items() if name not in _HOW and v is not None}
-    return changes, {name: v for name, v in given.items() if name in _HOW and not unset(v)}
-
-
-def export_tables(results: Results, folder: Any, name: str) -> None:
-    for suffix in () if unset(folder) else WRITERS:
-        results.export(Path(folder, name + suffix))
-        results.export(Path(folder, f"{name}_layouts{suffix}"), layouts=True)
-
-
-def table(results: Results, layouts: bool = False) -> HTML:
-    """Show each seed, the mean and the differences or, with `layouts`, each layout's mean."""
-    if layouts:
-        return HTML(as_html(results.layouts(), f"{results.title}, by layout"))
-    return HTML(as_html(results.table(), results.title))
 
 
 def plot_results(results: Results) -> Figure | None:

@@ -7,6 +7,7 @@ from pydantic import PositiveInt
 from pydantic.dataclasses import dataclass
 from torch import Tensor, nn
 
+from rpmlib.config import CHECKED, Rate
 from rpmlib.models.baselines.parts import (
     Side,
     for_all_candidates,
@@ -14,7 +15,7 @@ from rpmlib.models.baselines.parts import (
     small_cnn,
     stack_of_panels,
 )
-from rpmlib.models.blocks import CHECKED, Outputs, Rate, Solver
+from rpmlib.models.blocks import Outputs, Solver
 
 
 @dataclass(frozen=True, config=CHECKED)

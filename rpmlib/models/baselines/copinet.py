@@ -8,8 +8,9 @@ from pydantic import PositiveInt
 from pydantic.dataclasses import dataclass
 from torch import Tensor
 
+from rpmlib.config import CHECKED
 from rpmlib.models.baselines.parts import per_panel, stem
-from rpmlib.models.blocks import CHECKED, Outputs
+from rpmlib.models.blocks import Outputs
 from rpmlib.models.vitcn import Contrastive, ContrastiveConfig
 
 

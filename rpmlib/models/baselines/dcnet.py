@@ -7,16 +7,9 @@ from pydantic import PositiveInt
 from pydantic.dataclasses import dataclass
 from torch import Tensor, nn
 
+from rpmlib.config import CHECKED, Rate
 from rpmlib.models.baselines.parts import average, stack_of_panels, stem
-from rpmlib.models.blocks import (
-    CHECKED,
-    Outputs,
-    Rate,
-    ResidualBlock,
-    Solver,
-    conv_bn,
-    ten_lines,
-)
+from rpmlib.models.blocks import Outputs, ResidualBlock, Solver, conv_bn, ten_lines
 
 
 @dataclass(frozen=True, config=CHECKED)

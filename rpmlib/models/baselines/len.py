@@ -6,6 +6,7 @@ from pydantic import PositiveInt
 from pydantic.dataclasses import dataclass
 from torch import Tensor, nn
 
+from rpmlib.config import CHECKED, Rate
 from rpmlib.models.baselines.parts import (
     Side,
     TupleSum,
@@ -14,7 +15,7 @@ from rpmlib.models.baselines.parts import (
     small_cnn,
     stack_of_panels,
 )
-from rpmlib.models.blocks import CHECKED, Outputs, Rate, Solver, dense
+from rpmlib.models.blocks import Outputs, Solver, dense
 
 LINES = ((0, 1, 2), (3, 4, 5), (6, 7, 8), (0, 3, 6), (1, 4, 7), (2, 5, 8))
 

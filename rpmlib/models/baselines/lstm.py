@@ -4,8 +4,9 @@ from pydantic import PositiveInt
 from pydantic.dataclasses import dataclass
 from torch import Tensor, nn
 
+from rpmlib.config import CHECKED
 from rpmlib.models.baselines.parts import Side, for_all_candidates, per_panel, small_cnn
-from rpmlib.models.blocks import CHECKED, Outputs, Solver
+from rpmlib.models.blocks import Outputs, Solver
 
 
 @dataclass(frozen=True, config=CHECKED)

@@ -12,9 +12,10 @@ from pydantic import Field, PositiveInt
 from pydantic.dataclasses import dataclass
 from torch import Tensor, nn
 
+from rpmlib.config import CHECKED
 from rpmlib.models.baselines.parts import dense_layers
 from rpmlib.models.batch_norm import BatchNorm2d
-from rpmlib.models.blocks import CHECKED, Conv, Outputs, Solver, as_ink, conv_bn
+from rpmlib.models.blocks import Conv, Outputs, Solver, as_ink, conv_bn
 from rpmlib.models.hcv_arr import LineEncoder, Readout
 from rpmlib.models.relations import Dist3
 

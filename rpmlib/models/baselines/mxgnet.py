@@ -12,19 +12,10 @@ from pydantic import Field, PositiveInt
 from pydantic.dataclasses import dataclass
 from torch import Tensor, nn
 
+from rpmlib.config import CHECKED, Rate
 from rpmlib.models.baselines.parts import average, for_all_candidates, pool
 from rpmlib.models.batch_norm import BatchNorm2d, FeatureNorm
-from rpmlib.models.blocks import (
-    CHECKED,
-    Outputs,
-    Rate,
-    ResidualBlock,
-    Solver,
-    as_ink,
-    conv_bn,
-    dense,
-    ten_lines,
-)
+from rpmlib.models.blocks import Outputs, ResidualBlock, Solver, as_ink, conv_bn, dense, ten_lines
 
 LAYERS = 4  # of the multiplex
 

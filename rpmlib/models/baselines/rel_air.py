@@ -17,9 +17,10 @@ from pydantic import Field
 from pydantic.dataclasses import dataclass
 from torch import Tensor, nn
 
+from rpmlib.config import CHECKED
 from rpmlib.models.baselines.rel_base import Block, RelBase, RelBaseConfig
 from rpmlib.models.batch_norm import FeatureNorm
-from rpmlib.models.blocks import CHECKED, as_ink, conv_bn
+from rpmlib.models.blocks import as_ink, conv_bn
 
 
 @dataclass(frozen=True, config=CHECKED)

@@ -8,9 +8,10 @@ from pydantic import Field, PositiveInt
 from pydantic.dataclasses import dataclass
 from torch import Tensor, nn
 
+from rpmlib.config import CHECKED, Rate
 from rpmlib.models.baselines.parts import per_panel, pool
 from rpmlib.models.batch_norm import BatchNorm2d
-from rpmlib.models.blocks import CHECKED, Conv, Outputs, Rate, Solver
+from rpmlib.models.blocks import Conv, Outputs, Solver
 
 
 @dataclass(frozen=True, config=CHECKED)

@@ -11,8 +11,9 @@ from pydantic import PositiveInt
 from pydantic.dataclasses import dataclass
 from torch import Tensor, nn
 
+from rpmlib.config import CHECKED, Rate
 from rpmlib.models.baselines.parts import per_panel, resnet, stack_of_panels
-from rpmlib.models.blocks import CHECKED, Outputs, Rate, Solver, mlp, ten_lines
+from rpmlib.models.blocks import Outputs, Solver, mlp, ten_lines
 
 
 @dataclass(frozen=True, config=CHECKED)

@@ -7,8 +7,9 @@ from pydantic import PositiveInt
 from pydantic.dataclasses import dataclass
 from torch import Tensor, nn
 
+from rpmlib.config import CHECKED, Rate
 from rpmlib.models.baselines.parts import Side, TupleSum, per_panel, small_cnn
-from rpmlib.models.blocks import CHECKED, Outputs, Rate, Solver, mlp
+from rpmlib.models.blocks import Outputs, Solver, mlp
 
 
 @dataclass(frozen=True, config=CHECKED)

@@ -1,0 +1,1 @@
+"""The file formats: reading datasets through a cache, and writing them."""

@@ -1,0 +1,1 @@
+"""Many runs: sweeps, the benchmark, the audit, statistics and tables."""

@@ -1,1 +1,0 @@
-"""Sweeps: many runs from one file, and the tables that compare them."""
