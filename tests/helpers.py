@@ -5,7 +5,14 @@ from pathlib import Path
 
 import numpy as np
 
+import rpmlib
+
 ROOT = Path(__file__).resolve().parents[1]
+
+
+def train(**parameters):
+    """Train the quickest model that has batch norm and dropout, where the model is no matter."""
+    return rpmlib.train(**{"model": "cnn"} | parameters)
 
 
 def rewrite(path, without=(), **arrays):

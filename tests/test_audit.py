@@ -94,6 +94,7 @@ def test_contexts_change_and_candidates_do_not():
 
 
 @pytest.mark.parametrize("supervision", ["answers", "rules"])
+@pytest.mark.slow
 def test_a_blind_run_never_sees_a_context(supervision, small, folder):
     given = {"model": "vitcn", "dataset": folder, "supervision": supervision, "steps": 3}
     first = rpmlib.train(**given, blind=True)

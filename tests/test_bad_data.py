@@ -60,6 +60,7 @@ def test_pickles_are_not_opened(folder, tmp_path):
 
 
 @pytest.mark.parametrize("name", [NPZ, XML])
+@pytest.mark.slow
 def test_random_damage_is_named_or_harmless(folder, name):
     for other in folder.glob("*/*"):
         if other.with_suffix(".npz") != folder / NPZ:

@@ -37,7 +37,7 @@ def test_the_paper_preset_is_the_releases(name, monkeypatch):
     parameters, *protocol = RELEASES[name]
     model = rpmlib.build_model(name, "paper")
     assert sum(p.numel() for p in model.parameters()) == pytest.approx(parameters, rel=0.01)
-    monkeypatch.setattr("rpmlib.training.job._tried", lambda settings, _: settings)  # it is slow
+    monkeypatch.setattr("rpmlib.training.resolve._suited_to_model", lambda s, *_: s)  # it is slow
     settings, _ = resolve({"model": name, "preset": "paper"})
     assert [settings.loss, settings.optimizer, settings.lr] == protocol
     if name == "len":

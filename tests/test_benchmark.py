@@ -205,6 +205,7 @@ def test_saving_some_rows_or_seeds_keeps_the_others(file, in_process, tmp_path):
     assert saved(only="quick", lr=0.01) == [("quick", [(0, 0.01)]), slow]
 
 
+@pytest.mark.slow
 def test_an_own_model_joins_the_reference_results(tmp_path, monkeypatch, in_process):
     example = (ROOT / "docs/own-model.md").read_text().split("```python\n")[1].split("```")[0]
     (tmp_path / "mine.py").write_text(example)
@@ -225,5 +226,6 @@ def test_an_own_model_joins_the_reference_results(tmp_path, monkeypatch, in_proc
 
 
 @pytest.mark.parametrize("model", ["lstm", "cnn", "resnet"])
+@pytest.mark.slow
 def test_a_model_with_an_output_for_each_place_learns_which_is_which(model):
     assert probes.accuracy(model, probes.blank, 120, "smoke") > 25  # twice chance

@@ -12,6 +12,7 @@ import nbformat
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+pytestmark = pytest.mark.slow
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 QUIET = ["--disable-quic", "--disable-background-networking", "--disable-component-update"]
 CELL = """

@@ -64,6 +64,7 @@ def test_a_cache_that_lost_files_is_built_again(folder, small, home):
 
 
 @pytest.mark.parametrize("name", ["records.bin", "blob.bin", "skipped.json", "seal"])
+@pytest.mark.slow
 def test_a_damaged_cache_is_built_again(folder, small, home, name):
     random, report = np.random.default_rng(0), rpmlib.load(folder).report()
     file = next(home.glob(f"*/*/{name}"))
@@ -101,6 +102,7 @@ def test_a_read_only_cache_serves_what_it_has(folder, exported, small, home, mon
         rpmlib.load(exported)
 
 
+@pytest.mark.slow
 def test_two_builders_at_once_each_with_workers(folder, exported, home):
     script = (
         "import sys, rpmlib.data.io.cache as cache\n"

@@ -119,6 +119,7 @@ def test_a_class_in_a_sweep_trains_here_and_a_failure_stops_no_other():
 
 
 @pytest.mark.parametrize("preset", ["smoke", "cpu"])
+@pytest.mark.slow
 def test_an_empty_subclass_trains_to_the_same_weights(preset):
     class Empty(rpmlib.HcvArr):
         pass
@@ -150,6 +151,7 @@ def test_the_documented_swaps_of_a_part_train(name, preset):
     )
 
 
+@pytest.mark.slow
 def test_extra_losses_are_trained_on_and_logged_by_name(tmp_path):
     cls = documented("Modest")
     run = rpmlib.train(model=cls)

@@ -14,6 +14,7 @@ from rpmlib.experiments import cluster
 from rpmlib.experiments.launcher import Launcher
 from rpmlib.experiments.task import Task
 
+pytestmark = pytest.mark.slow
 # Stands for `python -m rpmlib train`, which takes seconds to start.
 RUN = """
 import os, signal, sys

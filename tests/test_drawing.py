@@ -40,6 +40,7 @@ def test_known_panels(layout, codes, digest):
     assert hashlib.sha256(draw(LAYOUTS[layout], [codes])[0]).hexdigest()[:16] == digest
 
 
+@pytest.mark.slow
 def test_every_original_panel_is_redrawn_exactly(samples):
     assert len(samples) == 700
     for puzzle in samples:

@@ -6,7 +6,7 @@ import shutil
 import numpy as np
 import pytest
 import torch
-from helpers import weights
+from helpers import train, weights
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import rpmlib
@@ -18,6 +18,7 @@ def state(run):
     return run.load_model().state_dict()
 
 
+@pytest.mark.slow
 def test_frozen_parts_keep_the_weights_and_statistics_of_init(capsys, tmp_path):
     first = rpmlib.train(steps=2)
     given = {"init": first, "freeze": "stages, arr", "dataset": "raven", "weight_decay": 0.1}
@@ -54,23 +55,25 @@ def move_to_test(folder):
 
 
 @pytest.mark.parametrize("trained_on", ["files", "generated", "generated, no XML", "an ancestor"])
+@pytest.mark.slow
 def test_no_run_is_tested_on_what_its_init_was_trained_on(folder, trained_on):
-    first = rpmlib.train(dataset="raven" if "generated" in trained_on else folder, steps=1)
+    first = train(dataset="raven" if "generated" in trained_on else folder, steps=1)
     if trained_on == "an ancestor":
-        first = rpmlib.train(init=first, data_seed=1, steps=1)
+        first = train(init=first, data_seed=1, steps=1)
     if "no XML" in trained_on:
         for file in folder.glob("*/*.xml"):
             file.unlink()
-    rpmlib.Job(dataset=folder, init=first)
+    rpmlib.Job(model="cnn", dataset=folder, init=first)
     move_to_test(folder)
     message = r"1 test puzzles .* were in the train split .*RAVEN_8_test"
     with pytest.raises(ValueError, match=message):
-        rpmlib.Job(dataset=folder, init=first)
+        rpmlib.Job(model="cnn", dataset=folder, init=first)
     with pytest.raises(ValueError, match=message):
         rpmlib.transfer_table(first, folder)
 
 
 @pytest.mark.parametrize("count", [7, 10, 84])
+@pytest.mark.slow
 def test_train_puzzles_are_exact_and_spread(count, monkeypatch):
     seen, get = set(), Panels.__getitem__
     monkeypatch.setattr(
@@ -88,24 +91,23 @@ def test_train_puzzles_are_exact_and_spread(count, monkeypatch):
         rpmlib.Job(train_puzzles=85)
 
 
+@pytest.mark.slow
 def test_augmentation_changes_training_batches_only(tmp_path):
     def blank(panels):
         return torch.ones_like(panels)
 
     (tmp_path / "mine.py").write_text("def blank(panels):\n    return panels * 0 + 1")
     kinds = ("none", "shift", blank, f"{tmp_path}/mine.py:blank")
-    plain, shifted, blanked, filed = (rpmlib.train(augment=kind, steps=4) for kind in kinds)
-    assert plain.folder == rpmlib.Job(steps=4).folder
+    plain, shifted, blanked, filed = (train(augment=kind, steps=4) for kind in kinds)
+    assert plain.folder == rpmlib.Job(model="cnn", steps=4).folder
     assert len({weights(run) for run in (plain, shifted, blanked)}) == 3
     assert weights(filed) == weights(blanked)
     test = rpmlib.generate("iraven", 20).select(split="test")
     assert rpmlib.evaluate(shifted.load_model(), test).equals(shifted.predictions)
     (tmp_path / "mine.py").write_text("def blank(panels):\n    return panels * 0")
-    assert rpmlib.Job(augment=kinds[-1], steps=4).folder != filed.folder
-    rpmlib.train(augment="shift", steps=4, run_dir=tmp_path / "sliced", minutes=1e-9)
-    assert weights(rpmlib.train(augment="shift", steps=4, run_dir=tmp_path / "sliced")) == weights(
-        shifted
-    )
+    assert rpmlib.Job(model="cnn", augment=kinds[-1], steps=4).folder != filed.folder
+    train(augment="shift", steps=4, run_dir=tmp_path / "sliced", minutes=1e-9)
+    assert weights(train(augment="shift", steps=4, run_dir=tmp_path / "sliced")) == weights(shifted)
 
 
 def test_a_shift_moves_a_puzzles_panels_together():
@@ -118,10 +120,13 @@ def test_a_shift_moves_a_puzzles_panels_together():
     assert offsets == {(y, x) for y in range(38, 43) for x in range(38, 43)}
 
 
+@pytest.mark.slow
 def test_a_puzzles_object_trains_like_its_name():
-    run = rpmlib.train(dataset=rpmlib.generate("iraven", 20))
-    assert (weights(run), run.dataset_title) == (weights(rpmlib.train()), "I-RAVEN")
-    assert rpmlib.Job(dataset=rpmlib.generate("iraven", 20, seed=1)).folder != run.folder
+    run = train(dataset=rpmlib.generate("iraven", 20))
+    assert (weights(run), run.dataset_title) == (weights(train()), "I-RAVEN")
+    assert (
+        rpmlib.Job(model="cnn", dataset=rpmlib.generate("iraven", 20, seed=1)).folder != run.folder
+    )
 
 
 def test_joined_puzzles_keep_their_pixels_and_splits(small, exported):
@@ -148,6 +153,7 @@ def test_joined_puzzles_are_checked_for_leaks(small, folder, xml):
 
 
 @pytest.mark.parametrize("start", ["fork", pytest.param("spawn", marks=pytest.mark.slow)])
+@pytest.mark.slow
 def test_a_data_loader_with_workers(small, exported, start):
     puzzles = rpmlib.load(exported) + small
     context = multiprocessing.get_context(start)
@@ -161,8 +167,8 @@ def test_a_data_loader_with_workers(small, exported, start):
 
 
 def test_tensorboard_gets_each_row_once_over_a_pause():
-    rpmlib.train(tensorboard=True, minutes=1e-9)
-    run = rpmlib.train(tensorboard="yes")
+    train(tensorboard=True, minutes=1e-9)
+    run = train(tensorboard="yes")
     events = EventAccumulator(str(run.folder / "tensorboard")).Reload()
     for name in ("loss", "val_accuracy"):
         logged = run.log.set_index("step")[name].dropna()

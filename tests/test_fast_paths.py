@@ -17,13 +17,14 @@ from rpmlib.training.hardware import uses_bf16
 from rpmlib.training.presets import preset_values
 from rpmlib.training.runs import read_tensors
 
+pytestmark = pytest.mark.slow
 CPU = torch.device("cpu")
 
 
 def gradient(model, plain, dtype):
     runner = StepRunner(plain, model=model, preset="cpu", precision="fp32", batch_size=4)
     objective = runner.trainer.objective.to(dtype)
-    runner.gradients((runner.batch[0].to(dtype), *runner.batch[1:]))
+    runner.gradients(runner.batch._replace(panels=runner.batch.panels.to(dtype)))
     return torch.cat([p.grad.flatten() for p in objective.parameters()])
 
 
@@ -133,13 +134,16 @@ def test_torchrun_pauses_and_continues_exactly(tmp_path):
         "-m",
         "rpmlib",
         "train",
+        "--model=cnn",
     ]
     paused = python(*torchrun, "--minutes", 1e-9)
     assert paused.stdout.count("Paused at step 1 of 12") == 1
     assert python(*torchrun).stdout.count("Continuing from step 1") == 1
     (folder,) = (tmp_path / "runs").iterdir()
     run = rpmlib.Run(folder)
-    assert weights(run) == weights(rpmlib.train(devices=2, run_dir=tmp_path / "straight"))
+    assert weights(run) == weights(
+        rpmlib.train(model="cnn", devices=2, run_dir=tmp_path / "straight")
+    )
     test = rpmlib.generate("iraven", 20).select(split="test")
     assert rpmlib.evaluate(run.load_model(), test).equals(run.predictions)
 

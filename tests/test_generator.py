@@ -22,6 +22,7 @@ def datasets():
 
 
 @pytest.mark.parametrize("name", VARIANTS)
+@pytest.mark.slow
 def test_checker_accepts_exactly_the_answer(datasets, name):
     assert all(solve(p.symbols) == [p.target] for p in datasets[name])
 
@@ -77,6 +78,7 @@ def test_a_puzzle_written_by_hand():
 
 
 @pytest.mark.parametrize("name", VARIANTS)
+@pytest.mark.slow
 def test_distributions_match_the_originals(datasets, originals, name, tmp_path):
     for p in datasets[name]:  # the tool reads the XML and the target, so spare the pixels
         path = tmp_path / p.name
@@ -118,6 +120,7 @@ def test_a_smaller_set_is_a_prefix_whatever_else_is_generated(datasets):
     )
 
 
+@pytest.mark.slow
 def test_workers_generate_the_same_puzzles(datasets):
     many = rpmlib.generate("iraven", per_layout=1150)
     assert many[many.column("number") < 1000].fingerprint() == datasets["iraven"].fingerprint()

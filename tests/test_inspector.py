@@ -45,8 +45,11 @@ def test_stepping_jumping_and_filtering(inspector, small):
     assert inspector.count.value == "of 120"
 
 
+@pytest.mark.slow
 def test_every_option_of_every_menu_works(small):
-    inspector = views.Inspector(small, [rpmlib.train(), rpmlib.train(model="vitcn")])
+    inspector = views.Inspector(
+        small, [rpmlib.train(steps=1), rpmlib.train(model="vitcn", steps=1)]
+    )
     for menu in (
         inspector.dataset,
         inspector.split,
@@ -87,6 +90,7 @@ def test_answering_reveals_the_rules_and_each_fault(inspector):
     assert "Right." in inspector.message.value
 
 
+@pytest.mark.slow
 def test_scores_and_errors(inspector, small):
     assert "one picks 1" in inspector.message.value
     assert "two picks 2" in inspector.message.value
@@ -182,7 +186,7 @@ def test_an_empty_selection_gets_a_line_that_says_so(small, draw):
 
 def test_a_table_has_even_rounding_and_a_dash_for_no_value():
     frame = pd.DataFrame({"a": [93.15, None], "count": [1400.0, 7.0]}, index=["<b>", "x"])
-    cells = re.findall(r"<t[dh][^>]*>([^<]*)<", views.table(frame).data)[3:]
+    cells = re.findall(r"<t[dh][^>]*>([^<]*)<", views.table(frame).data)[-6:]
     assert cells == ["&lt;b&gt;", "93.2", "1,400", "x", "–", "7"]
 
 

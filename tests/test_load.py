@@ -287,6 +287,7 @@ FORMS = [
 
 
 @pytest.mark.parametrize("form", FORMS)
+@pytest.mark.slow
 def test_every_form_gives_the_same_puzzles(form, folder, small, exported):
     loaded = rpmlib.load(form(folder))
     assert_same_puzzles(loaded, small)
@@ -307,6 +308,7 @@ def test_files_without_xml_or_keys(folder, small, without):
 
 
 @pytest.mark.parametrize("rules_key", ["relation_structure_encoded", "meta_matrix"])
+@pytest.mark.slow
 def test_pgm_is_reshaped_and_trains_from_answers(small, tmp_path, rules_key):
     (root := tmp_path / "attrs.line.type").mkdir()
     for i, p in enumerate(small):

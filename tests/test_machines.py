@@ -40,6 +40,7 @@ for model in [*MODELS, sys.argv[1]]:
 """
 
 
+@pytest.mark.slow
 def test_every_model_steps_without_avx512(tmp_path):
     (tmp_path / "net.py").write_text(OWN)
     capped = os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2", "MALLOC_CHECK_": "3"}

@@ -60,6 +60,7 @@ def as_before_0_4(run):
     ],
     ids=str,
 )
+@pytest.mark.slow
 def test_an_edited_helper_makes_a_new_run(tmp_path, style):
     model = write_model(tmp_path, **style)
     (tmp_path / "parts").mkdir()
@@ -135,6 +136,7 @@ def test_a_sweep_does_not_show_runs_of_code_that_was_edited_meanwhile(tmp_path, 
         rpmlib.Sweep(tmp_path / "mine.yaml").run()
 
 
+@pytest.mark.slow
 def test_an_edited_built_in_model(tmp_path):
     for name in ("rpmlib", "params"):
         shutil.copytree(ROOT / name, tmp_path / name)

@@ -49,6 +49,7 @@ def same(a, b):
 @pytest.mark.parametrize(
     "case", [*CASES, ("hcv_arr", "gpu"), *[(name, "paper") for name in MODELS]], ids=str
 )
+@pytest.mark.slow
 def test_every_parameter_gets_a_gradient(case, small):
     torch.manual_seed(0)
     model = rpmlib.build_model(*case)
@@ -107,6 +108,7 @@ def test_features_and_attention(model):
 
 
 @pytest.mark.parametrize("name", MODELS)
+@pytest.mark.slow
 def test_a_model_can_memorise_a_batch(name, small):
     torch.manual_seed(0)
     model, puzzles = rpmlib.build_model(name, "smoke").eval(), small.spread(4)

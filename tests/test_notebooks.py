@@ -9,6 +9,7 @@ from helpers import ROOT, python, rewrite
 
 import rpmlib
 
+pytestmark = pytest.mark.slow
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("0*.ipynb"))
 
 

@@ -111,6 +111,7 @@ def test_a_lazy_layer_trains_with_muon_and_loads(file):
     assert run.load_model(NAME).panel[1].in_features == 40 * 40
 
 
+@pytest.mark.slow
 def test_the_command_line_shows_where_the_users_code_failed(file):
     file.write_text(EXAMPLE.replace("x = self.panel(1 - panels)", "x = int('oops')"))
     assert "x = int('oops')" in python("-m", "rpmlib", "train", "--model", NAME, check=False).stderr

@@ -26,6 +26,7 @@ def runs(tmp_path_factory):
     return [rpmlib.train(**given, steps=2, run_dir=place / str(i)) for i, given in enumerate(cases)]
 
 
+@pytest.mark.slow
 def test_a_transfer_table_is_of_test_puzzles_and_writes_nothing(runs, capsys, exported):
     files = {path: path.stat().st_mtime_ns for path in runs[0].folder.rglob("*")}
     table = rpmlib.transfer_table(runs[0], f"iraven,{exported}", per_layout=4)

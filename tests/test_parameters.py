@@ -19,7 +19,7 @@ from rpmlib.training.resolve import resolve
         ({"model": "hcv"}, "unknown model 'hcv'; choose from hcv_arr, vitcn"),
         ({"model": "absent.py:Net"}, "no file .*absent.py"),
         ({"dataset": "i-raven"}, "unknown dataset 'i-raven'.*raven, iraven, raven_fair"),
-        ({"preset": "fast"}, "choose from auto, smoke, cpu, long, gpu, paper"),
+        ({"preset": "fast"}, "choose from auto, smoke, cpu, gpu, paper, long"),
         ({"layouts": "C,4x4"}, "unknown layout '4x4'.*O-IG"),
         ({"supervision": "all"}, "supervision is 'all'.*'rules' or 'attributes'"),
         ({"lr": 0}, "lr is 0.*greater than 0"),
@@ -66,6 +66,7 @@ def test_bad_parameters_stop_before_any_work(given, message, tmp_path, monkeypat
     assert not (tmp_path / "runs").exists()
 
 
+@pytest.mark.slow
 def test_asking_for_hardware_that_is_not_there(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     monkeypatch.setattr(hardware, "has_bf16", lambda device: False)
@@ -106,6 +107,7 @@ def test_none_lifts_a_presets_limit():
 
 @pytest.mark.parametrize("model", MODELS)
 @pytest.mark.parametrize("preset", ["cpu", "gpu", "paper"])
+@pytest.mark.slow
 def test_every_preset_trains(model, preset):
     tiny = {"layouts": "C", "per_layout": 10, "steps": 1, "batch_size": 2}
     if preset in ("gpu", "paper") and model not in ("hcv_arr", "vitcn"):
@@ -114,7 +116,7 @@ def test_every_preset_trains(model, preset):
     assert run.metrics["test"]["count"] == 2
 
 
-@pytest.mark.parametrize("preset", ["smoke", "cpu", "long", "gpu", "paper"])
+@pytest.mark.parametrize("preset", ["smoke", "cpu", "gpu", "paper"])
 def test_presets_train_from_answers_unless_a_release_had_labels(preset):
     labelled = [m for m in MODELS if preset_values(m, preset)["supervision"] != "answers"]
     assert labelled == (["wren"] if preset == "paper" else [])

@@ -41,6 +41,7 @@ def rules_in(puzzles):
 
 
 @pytest.mark.parametrize("name", TRAINED)
+@pytest.mark.slow
 def test_a_regime(name):
     puzzles, held = rpmlib.generate(f"airaven_{name}", 100), TRAINED[name]
     stream = fresh_puzzles(f"airaven_{name}", tuple(LAYOUTS), range(140), "")

@@ -88,6 +88,7 @@ def results(runs):
     ("other", "cause"),
     [("supervision", "supervision"), ("data", "data"), ("budget", "budget"), ("tested", "data")],
 )
+@pytest.mark.slow
 def test_rows_under_other_conditions_are_not_ranked_together(runs, other, cause):
     results = rpmlib.Results({"a": [runs["a0"]], "other": [runs[other]], "b": [runs["b0"]]})
     assert list(results.groups().values()) == [["a", "b"], ["other"]]
@@ -218,6 +219,7 @@ def test_a_saved_row_opens_after_its_model_has_lost_an_option(runs, tmp_path):
     assert results.table()["seed 1"][0] == runs["a1"].metrics["test"]["average"]
 
 
+@pytest.mark.slow
 def test_a_run_is_found_under_an_older_name_and_without_newer_options():
     run = rpmlib.train(minutes=1e-9)
     record = run.record

@@ -11,7 +11,7 @@ from itertools import count, pairwise
 import pytest
 import torch
 from filelock import FileLock
-from helpers import ROOT, python, rewrite, weights
+from helpers import ROOT, python, rewrite, train, weights
 
 import rpmlib
 from rpmlib.config import read_yaml
@@ -48,7 +48,9 @@ def assert_same_outcome(run, other):
     ],
     ids=str,
 )
+@pytest.mark.slow
 def test_pausing_everywhere_changes_nothing(tmp_path, capsys, settings):
+    settings = {"steps": 6} | settings
     straight = rpmlib.train(**settings, run_dir=tmp_path / "straight")
     slices = 1
     while not (run := rpmlib.train(**settings, minutes=AT_ONCE)).finished:
@@ -70,10 +72,11 @@ def die_while_writing(descriptor):
         os.kill(os.getpid(), 9)
     fsync(descriptor)
 os.fsync = die_while_writing
-rpmlib.train(run_dir=sys.argv[2], optimizer="muon")
+rpmlib.train(model="cnn", run_dir=sys.argv[2], optimizer="muon")
 """
 
 
+@pytest.mark.slow
 def test_sigkill_during_saves(tmp_path):
     """Die while writing a checkpoint, then in each of the files that follow one."""
     two_threads, steps = os.environ | {"OMP_NUM_THREADS": "2", "OMP_WAIT_POLICY": "passive"}, set()
@@ -86,22 +89,24 @@ def test_sigkill_during_saves(tmp_path):
     assert_same_outcome(rpmlib.Run(tmp_path / "killed"), rpmlib.Run(tmp_path / "straight"))
 
 
+@pytest.mark.slow
 def test_slow_steps_are_saved_by_the_clock(monkeypatch):
     saves, clock = [], iter(range(0, 10**6, 5))
     monkeypatch.setattr(checkpoints, "time", type("Clock", (), {"monotonic": lambda: next(clock)}))
     monkeypatch.setattr(checkpoints.Checkpoints, "_save", lambda self: saves.append(next(clock)))
-    rpmlib.train(steps=40)
+    train(steps=40)
     assert max(b - a for a, b in pairwise([0, *saves, next(clock)])) <= 60
 
 
 def test_a_finished_run_is_shown_again(monkeypatch):
-    run = rpmlib.train()
+    run = train()
     before = contents(run.folder)
     monkeypatch.setattr(Trainer, "step", None)
-    assert rpmlib.train(minutes=5, lr="3e-3", layouts="ALL", device="cpu").folder == run.folder
+    assert train(minutes=5, lr="3e-3", layouts="ALL", device="cpu").folder == run.folder
     assert contents(run.folder) == before
 
 
+@pytest.mark.slow
 def test_a_folder_is_not_reused_for_other_settings_or_data(folder, tmp_path):
     run = rpmlib.train(dataset=folder, run_dir=tmp_path / "run", minutes=AT_ONCE)
     before = contents(run.folder)
@@ -122,9 +127,10 @@ def test_a_folder_is_not_reused_for_other_settings_or_data(folder, tmp_path):
 def test_a_folder_with_other_files_is_refused(tmp_path):
     (tmp_path / "log.csv").write_text("mine")
     with pytest.raises(FileExistsError, match="holds other files"):
-        rpmlib.train(run_dir=tmp_path)
+        train(run_dir=tmp_path)
 
 
+@pytest.mark.slow
 def test_two_processes_cannot_write_one_folder():
     run = rpmlib.train(minutes=AT_ONCE)
     before = contents(run.folder)
@@ -136,7 +142,7 @@ def test_two_processes_cannot_write_one_folder():
 
 
 def test_a_non_finite_loss_stops_and_keeps_the_last_good_checkpoint(tmp_path, monkeypatch):
-    straight, step, calls = rpmlib.train(run_dir=tmp_path / "straight"), Trainer.step, count()
+    straight, step, calls = train(run_dir=tmp_path / "straight"), Trainer.step, count()
     with monkeypatch.context() as patch:
         patch.setattr(
             Trainer,
@@ -144,10 +150,10 @@ def test_a_non_finite_loss_stops_and_keeps_the_last_good_checkpoint(tmp_path, mo
             lambda self, lr: step(self, lr if next(calls) < 7 else torch.inf),
         )
         with pytest.raises(ValueError, match=r"non-finite .* by step 8.*checkpoint stays"):
-            rpmlib.train()
-    diverged = rpmlib.Run(rpmlib.Job().folder)
+            train()
+    diverged = rpmlib.Run(rpmlib.Job(model="cnn").folder)
     assert (diverged.state, diverged.metrics["steps"]) == ("diverged", 6)
-    assert_same_outcome(rpmlib.train(), straight)
+    assert_same_outcome(train(), straight)
     assert diverged.state == "finished"
 
 
@@ -156,8 +162,8 @@ def test_a_run_that_diverges_before_its_first_checkpoint_says_so(monkeypatch):
         Trainer, "forward", lambda *_: [(torch.zeros((), requires_grad=True), torch.nan)]
     )
     with pytest.raises(ValueError, match="non-finite loss"):
-        rpmlib.train()
-    assert "non-finite loss" in rpmlib.Run(rpmlib.Job().folder).metrics["diverged"]
+        train()
+    assert "non-finite loss" in rpmlib.Run(rpmlib.Job(model="cnn").folder).metrics["diverged"]
 
 
 def test_sigterm_saves_the_step_that_was_reached(tmp_path, monkeypatch):
@@ -170,10 +176,10 @@ def test_sigterm_saves_the_step_that_was_reached(tmp_path, monkeypatch):
 
     monkeypatch.setattr(Trainer, "step", terminated_in_step_5)
     with pytest.raises(SystemExit, match="143"):
-        rpmlib.train()
-    paused = rpmlib.Run(rpmlib.Job().folder)
+        train()
+    paused = rpmlib.Run(rpmlib.Job(model="cnn").folder)
     assert (paused.state, paused.metrics["steps"]) == ("paused", 5)
-    assert_same_outcome(rpmlib.train(), rpmlib.train(run_dir=tmp_path / "straight"))
+    assert_same_outcome(train(), train(run_dir=tmp_path / "straight"))
 
 
 def test_an_interrupt_saves_and_says_so_in_one_line(tmp_path, monkeypatch):
@@ -186,30 +192,30 @@ def test_an_interrupt_saves_and_says_so_in_one_line(tmp_path, monkeypatch):
 
     monkeypatch.setattr(Trainer, "step", interrupted_in_step_5)
     with pytest.raises(KeyboardInterrupt) as caught:
-        rpmlib.train()
+        train()
     line = "Paused at step 5 of 12. Run the same command again to continue."
     assert caught.value._render_traceback_() == [line]
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
-    assert_same_outcome(rpmlib.train(), rpmlib.train(run_dir=tmp_path / "straight"))
+    assert_same_outcome(train(), train(run_dir=tmp_path / "straight"))
 
 
 def test_a_full_disk_stops_and_keeps_the_last_good_checkpoint(tmp_path, monkeypatch):
     def full(descriptor):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
-    run = rpmlib.train(minutes=AT_ONCE)
+    run = train(minutes=AT_ONCE)
     before = contents(run.folder)
     with monkeypatch.context() as patch:
         patch.setattr(os, "fsync", full)
         with pytest.raises(OSError, match=r"No space left.*checkpoint"):
-            rpmlib.train()
+            train()
     assert contents(run.folder) == before
-    assert_same_outcome(rpmlib.train(), rpmlib.train(run_dir=tmp_path / "straight"))
+    assert_same_outcome(train(), train(run_dir=tmp_path / "straight"))
 
 
 @pytest.mark.parametrize("name", ["weights.safetensors", "settings.json"])
 def test_a_damaged_run_file_is_named(name):
-    run = rpmlib.train()
+    run = train()
     os.truncate(run.folder / name, 100)
     with pytest.raises(ValueError, match=f"{name} is damaged"):
         rpmlib.load_model(run.folder)
@@ -217,7 +223,7 @@ def test_a_damaged_run_file_is_named(name):
 
 @pytest.mark.parametrize("packed", [False, True])
 def test_predictions_cut_short_anywhere_are_refused(tmp_path, packed):
-    run = rpmlib.train()
+    run = train()
     folder = copy_results(run, tmp_path / "copy") if packed else run.folder
     (file,) = folder.glob("predictions.*")
     for length in range(file.stat().st_size - 1, -1, -7):
@@ -227,7 +233,7 @@ def test_predictions_cut_short_anywhere_are_refused(tmp_path, packed):
 
 
 def test_a_later_format_is_refused():
-    run = rpmlib.train()
+    run = train()
     (run.folder / "settings.json").write_text(json.dumps(run.record | {"format": 2}))
     with pytest.raises(ValueError, match=r"format 2.*upgrade"):
         rpmlib.Run(run.folder)
@@ -243,6 +249,7 @@ def test_a_later_format_is_refused():
         ("grouped_net", 97),
     ],
 )
+@pytest.mark.slow
 def test_reference_runs_give_their_recorded_predictions(model, floor):
     run = rpmlib.Run(ROOT / "outputs" / "reference" / model)
     assert run.metrics["test"]["average"] == pytest.approx(run.accuracy["accuracy"]["all"])

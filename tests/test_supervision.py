@@ -48,6 +48,7 @@ def test_labels_follow_their_panels_when_rows_are_swapped_and_candidates_shuffle
 
 
 @pytest.mark.parametrize("model", ["hcv_arr", "vitcn", "grouped_net", "mrnet"])
+@pytest.mark.slow
 def test_attribute_labels_reach_the_model_and_their_head_is_not_saved(model):
     given = {"model": model, "supervision": "attributes", "steps": 3}
     run = rpmlib.train(**given)

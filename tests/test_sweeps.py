@@ -99,6 +99,7 @@ def test_an_unknown_sweep_lists_the_shipped_ones():
         rpmlib.Sweep("table3")
 
 
+@pytest.mark.slow
 def test_a_sweep_skips_continues_and_survives_failures(write, tmp_path, capsys, monkeypatch):
     (tmp_path / "dies.py").write_text(DIES)
     file = write(f"""
@@ -134,6 +135,7 @@ def test_a_sweep_skips_continues_and_survives_failures(write, tmp_path, capsys, 
     assert again.table()["mean"][0] == pytest.approx(100 * finished.predictions["correct"].mean())
 
 
+@pytest.mark.slow
 def test_minutes_pause_a_sweep_and_submitit_continues_it(write, tmp_path, capsys):
     sweep = rpmlib.Sweep(write("model: vitcn\npreset: smoke\ngrid: {lr: [1e-3, 1e6]}"))
     paused = sweep.run(workers=1, minutes=1e-9)
@@ -187,6 +189,7 @@ def test_a_changed_row_does_not_keep_the_figure_of_another_design(sweep, changes
     assert [row.published for row in rpmlib.Sweep(sweep, **changes).plan.rows] == expected
 
 
+@pytest.mark.slow
 def test_sigterm_lets_the_workers_save_and_leaves_none_running(write, tmp_path):
     """The run has two devices, so the signal must also get through torchrun."""
     mark = f"next(CALLS) == 20 and open(f'{tmp_path}/{{os.getpid()}}.pid', 'w')"
@@ -218,6 +221,7 @@ def test_workers_share_out_the_gpus(monkeypatch, gpus, asked, expected):
 
 
 @pytest.mark.parametrize("name", sorted(SHIPPED - {"benchmark", "departures"}))  # not the paper's
+@pytest.mark.slow
 def test_shipped_sweeps_run_the_published_protocol(name):
     rows = rpmlib.Sweep(name, preset="paper", seeds=0, per_layout=10).jobs()
     assert len({job.folder for (job,) in rows.values()}) == len(rows) > 1

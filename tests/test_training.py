@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
-from helpers import python, rewrite, weights
+from helpers import python, rewrite, train, weights
 
 import rpmlib
 from rpmlib import progress
@@ -27,6 +27,7 @@ CPU = torch.device("cpu")
 @pytest.mark.parametrize(
     ("model", "dataset"), [*zip(MODELS, cycle(["raven", "iraven", "raven_fair"]))]
 )
+@pytest.mark.slow
 def test_a_run_folder(model, dataset):
     run = rpmlib.train(model=model, dataset=dataset, supervision="rules", seed=3)
     files = {path.name for path in run.folder.glob("[!.]*")}
@@ -72,6 +73,7 @@ def test_the_loop_learns():
     assert run.accuracy["low"]["all"] > 30
 
 
+@pytest.mark.slow
 def test_the_command_line_runs_the_same_thing(tmp_path):
     script = "import sys, rpmlib.__main__ as m; m.main(); print(*sys.modules)"
     done = python(
@@ -114,17 +116,19 @@ def test_making_puzzles_needs_no_torch():
     ],
 )
 def test_each_setting_has_an_effect(change):
-    changed, usual = (rpmlib.train(**given, val_every=12) for given in (change, {}))
+    model = "hcv_arr" if "row_weight" in change else "cnn"
+    changed, usual = (rpmlib.train(**given, model=model, steps=4) for given in (change, {}))
     assert changed.folder != usual.folder
     assert weights(changed) != weights(usual)
 
 
+@pytest.mark.slow
 def test_test_puzzles_have_no_say_in_the_weights(folder):
-    before = rpmlib.train(dataset=folder)
+    before = train(dataset=folder)
     for file in folder.glob("*/*_test.npz"):
         old = np.load(file)
         rewrite(file, image=255 - old["image"], target=(old["target"] + 1) % 8)
-    after = rpmlib.train(dataset=folder)
+    after = train(dataset=folder)
     assert after.folder != before.folder
     assert weights(after) == weights(before)
 
@@ -147,14 +151,15 @@ def test_each_test_puzzle_is_scored_once(monkeypatch):
         "__getitem__",
         lambda self, rows: seen.extend(self.puzzles[rows.numpy()]) or get(self, rows),
     )
-    rpmlib.train()
+    train()
     test = [p.name for p in rpmlib.generate("iraven", 20).select(split="test")]
     assert [p.name for p in seen if p.split == "test"] == test == [p.name for p in seen[-28:]]
 
 
 @pytest.mark.parametrize(("monitor", "pick"), [("accuracy", "max"), ("loss", "min")])
+@pytest.mark.slow
 def test_early_stopping_keeps_the_best_weights(monitor, pick):
-    run = rpmlib.train(steps=400, patience=3, val_every=2, monitor=monitor, schedule="constant")
+    run = train(steps=400, patience=3, val_every=2, monitor=monitor, schedule="constant")
     log, metrics = run.log.set_index("step"), run.metrics
     assert metrics["steps"] == metrics["best_step"] + 3 * 2 < 400
     assert log[f"val_{monitor}"][metrics["best_step"]] == log[f"val_{monitor}"].agg(pick)
@@ -165,9 +170,9 @@ def test_early_stopping_keeps_the_best_weights(monitor, pick):
 
 
 def test_epochs_replace_the_presets_steps():
-    metrics = rpmlib.train(epochs=2).metrics
+    metrics = train(epochs=2).metrics
     assert (metrics["steps"], metrics["puzzles_seen"]) == (21, 168)
-    assert rpmlib.train(steps=2).metrics["train_puzzles"] == 16
+    assert train(steps=2).metrics["train_puzzles"] == 16
 
 
 def test_a_tie_goes_to_the_lower_index(small):
@@ -238,10 +243,11 @@ def test_swapping_rows_keeps_the_answer():
         assert solve(replace(p.symbols, panels=panels[3:6] + panels[:3] + panels[6:])) == [p.target]
 
 
+@pytest.mark.slow
 def test_data_kept_on_the_device_trains_the_same_weights(tmp_path, monkeypatch):
-    drawn = rpmlib.train(swap_rows=True)
+    drawn = train(swap_rows=True)
     monkeypatch.setattr(loop, "Panels", lambda *arguments: Panels(*arguments, resident=True))
-    resident = rpmlib.train(swap_rows=True, run_dir=tmp_path / "resident")
+    resident = train(swap_rows=True, run_dir=tmp_path / "resident")
     assert weights(resident) == weights(drawn)
     assert resident.predictions.equals(drawn.predictions)
 

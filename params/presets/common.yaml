@@ -12,7 +12,7 @@ smoke:  # seconds: shows that everything runs, and learns nothing
   precision: fp32
   compile: false
 
-cpu: &cpu  # about ten minutes on two cores
+cpu:  # about ten minutes on two cores
   per_layout: 10000
   supervision: answers
   steps: 3000
@@ -27,11 +27,6 @@ cpu: &cpu  # about ten minutes on two cores
   val_every: 400
   val_puzzles: 1400
   compile: false  # on a GPU, compiling would take longer than the run
-
-long:  # the cpu recipe, for several times as long
-  <<: *cpu
-  steps: 12000
-  epochs: 60
 
 gpu:  # the cpu recipe, for full-size models and longer
   per_layout: 10000

@@ -26,12 +26,21 @@ cpu:
     objects: [6, 4]
     columns: false
 
-long:  # maps twice as fine, and a second block whose windows shift
+long:  # maps twice as fine, and windows that shift. Only HCV-ARR has it, so it stands whole
+  per_layout: 10000
+  supervision: answers
   optimizer: soap
   lr: 4.0e-3
   steps: 5000
   epochs: 30
   batch_size: 48
+  beta2: 0.98
+  weight_decay: 0.03
+  schedule: trapezoid
+  swap_rows: true
+  val_every: 400
+  val_puzzles: 1400
+  compile: false
   options:
     <<: *compact
     cells: 12

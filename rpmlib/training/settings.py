@@ -33,8 +33,8 @@ class Settings:
     """`iraven` (the default), `raven`, `raven_fair`, an A-I-RAVEN regime, or the path of your
     files. `a+b` joins two. From Python, also a `Puzzles` object."""
     preset: str = "cpu"
-    """`auto` (the default), `smoke`, `cpu`, `long`, `gpu` or `paper`. It supplies every parameter
-    that you leave out."""
+    """`auto` (the default), `smoke`, `cpu`, `gpu`, `paper` or, for HCV-ARR, `long`. It supplies
+    every parameter that you leave out."""
     layouts: str = "all"
     """`all` (the default), or some of C, 2x2, 3x3, L-R, U-D, O-IC and O-IG, with commas between."""
     supervision: Literal["answers", "rules", "attributes"] = "answers"

@@ -25,7 +25,7 @@ class InitialWeights:
         saved, wanted = read_tensors(run.folder / WEIGHTS)[0], model.state_dict()
         self.run = run
         self.tensors = {
-            k: v for k, v in saved.items() if k in wanted and wanted[k].shape == v.shape
+            k: saved[k] for k, v in wanted.items() if k in saved and saved[k].shape == v.shape
         }
         self.left_out = [key for key in wanted if key not in self.tensors]
         if not self.tensors.keys() & dict(model.named_parameters()):
