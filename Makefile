@@ -9,7 +9,7 @@ TORCH = $(patsubst .venv/.torch-%,%,$(wildcard .venv/.torch-*))
 CHECK := import sys; sys.version_info >= (3, 11) or sys.exit("rpmlib needs Python 3.11 or later, \
 	but %s is %s. %s" % (sys.executable, sys.version.split()[0], sys.argv[1]))
 
-.PHONY: install train test lab bench notebooks
+.PHONY: install train test quick lab bench notebooks
 
 train: $(READY)
 	@mkdir -p outputs
@@ -24,6 +24,11 @@ test: $(READY)
 	$(BIN)/mypy
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
+# All but the notebooks, and the tests that start processes or train at length.
+quick: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/pytest tests -m "not slow" --numprocesses auto --maxprocesses 4 --dist loadfile
+
 lab: $(READY)
 	$(BIN)/jupyter lab
 
@@ -33,7 +38,8 @@ bench: $(READY)
 # Execute the notebooks in place, as they are committed. This includes the main job.
 notebooks: $(READY)
 	$(BIN)/jupyter nbconvert --execute --inplace --coalesce-streams \
-		--ExecutePreprocessor.record_timing=False notebooks/0*.ipynb
+		--ExecutePreprocessor.record_timing=False \
+		--ExecutePreprocessor.store_widget_state=False notebooks/0*.ipynb
 
 .venv:
 	@$(PYTHON) -c '$(CHECK)' "Name a newer one, as in: make PYTHON=python3.12"

@@ -8,3 +8,4 @@ rows:
   learned q: {published: HCV-ARR}
   redrawn q: {options: {reasoner: redrawn}}  # as in the authors' release
   plain mean: {options: {reasoner: mean}}
+  frozen q: {freeze: arr}  # it keeps its first values
