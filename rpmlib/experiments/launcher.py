@@ -1,7 +1,9 @@
 """Train a sweep's jobs, here or on a cluster, within one time limit, and note how they end."""
 
 import time
+import traceback
 from collections.abc import Mapping
+from contextlib import redirect_stdout
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -99,10 +101,13 @@ class Launcher:
             return
         started, trouble = time.monotonic(), None
         job.controls = replace(job.controls, minutes=self.minutes)
-        try:
-            job.run()
-        except Exception as error:  # as in a process of its own, it stops no other run
-            trouble = f"{type(error).__name__}: {error}"
+        task.log.parent.mkdir(parents=True, exist_ok=True)
+        with task.log.open("a") as log, redirect_stdout(log):
+            try:
+                job.run()
+            except Exception as error:  # as in a process of its own, it stops no other run
+                traceback.print_exc(file=log)
+                trouble = type(error).__name__
         self.failures |= report(task, trouble)
         self._spend(started)
 

@@ -37,8 +37,7 @@ def report(task: Task, trouble: str | None) -> dict[str, str]:
         outcome = cause = f"It diverged: {Run(task.folder).metrics['diverged']}"
     elif trouble:
         said = task.log.read_text(errors="replace").strip() if task.log.exists() else ""
-        with_log = " ".join([*said.splitlines()[-1:], f"({trouble}; log: {task.log})"])
-        cause = with_log if task.arguments else trouble
+        cause = " ".join([*said.splitlines()[-1:], f"({trouble}; log: {task.log})"])
         outcome = f"FAILED. {cause}"
     else:
         outcome = "paused"
