@@ -6,7 +6,7 @@ import sys
 
 import torch
 
-from benchmarks import data, steps, workbook
+from benchmarks import building, data, steps, workbook
 from rpmlib.training.hardware import device_name, has_bf16
 
 BENCHMARKS = {
@@ -17,6 +17,7 @@ BENCHMARKS = {
     "equal-time": steps.equal_time,
     "start": workbook.start,
     "inspector": workbook.inspector,
+    "building": building.tools,
     "load": data.loading,
 }
 

@@ -103,6 +103,15 @@ def test_a_job_refuses_globals_that_changed_since_it_was_made():
         job.run()
 
 
+def test_a_class_may_keep_notes_in_a_global_variable():
+    net = defined(
+        CELL.replace("    return SCALE", "    CALLS.append(1)\n    return SCALE") + "CALLS = []"
+    )
+    assert rpmlib.train(model=net, steps=1).finished
+    assert len(rpmlib.Sweep(model=net, seeds=[0, 1], steps=1).run().rows["sweep"]) == 2
+
+
+@pytest.mark.slow
 def test_a_class_in_a_sweep_trains_here_and_a_failure_stops_no_other():
     broken = defined(
         CELL.replace(

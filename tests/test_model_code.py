@@ -180,12 +180,13 @@ def test_the_released_digests_are_current():
     assert list(source.unreleased(source.BUILT_IN)) == []
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", [*MODELS, "hcv_arr compact"])
 def test_released_models_compute_what_they_did(name):
     """Stored runs rely on this. New behaviour needs an option whose default is the old one."""
     stored = json.loads((ROOT / "tests" / "stored" / "scores.json").read_text())[name]
     torch.manual_seed(0)
-    model = MODELS[name](MODELS[name].Config(**stored["options"]))
+    cls = MODELS[name.split()[0]]
+    model = cls(cls.Config(**stored["options"]))
     assert same_scores(stored["scores"], probe_scores(model))
 
 

@@ -72,7 +72,7 @@ def test_a_paper_table_has_means_spreads_bold_and_daggers(runs, tmp_path):
     assert part.cells["3x3"].tolist() == [*cells, "75.5", "59.2"]
     best = np.flatnonzero(by_seed.mean(1) == by_seed.mean(1).max())
     assert [row for row, column in part.bold if column == "3x3"] == best.tolist()
-    for suffix, bold in ((".md", "**"), (".tex", r"\bfseries ")):
+    for suffix, bold in ((".md", "**"), (".tex", r"\textbf{")):
         assert (
             main(["table", *(str(r.folder) for r in runs), "--export", f"{tmp_path}/t{suffix}"])
             == 0

@@ -101,6 +101,7 @@ class Launcher:
             return
         started, trouble = time.monotonic(), None
         job.controls = replace(job.controls, minutes=self.minutes)
+        job.note_code()  # only the sweep's other runs have run since the job was made
         task.log.parent.mkdir(parents=True, exist_ok=True)
         with task.log.open("a") as log, redirect_stdout(log):
             try:

@@ -12,6 +12,7 @@ from rpmlib.experiments.launcher import Launcher
 from rpmlib.experiments.plan import Row, read_plan, sweep_file
 from rpmlib.experiments.results import Results
 from rpmlib.experiments.timing import matching_steps
+from rpmlib.models.registry import model_code
 from rpmlib.training.job import Job
 from rpmlib.training.presets import overlaid
 
@@ -81,12 +82,15 @@ class Sweep:
     def _job_maker(self, device: str | None) -> Callable[..., Job]:
         """Return a function from a row and changes to a job. Jobs on the same data share it."""
         opener: Callable[..., Puzzles] = cache(open_dataset)
+        code_of = cache(model_code)  # so that all of a class's runs record the same code
 
         def make(row: Row, **changes: Any) -> Job:
             given = dict(row.parameters)
             if device and (unset(given.get("device")) or given["device"] == "auto"):
                 given["device"] = device
             try:
+                if isinstance(given.get("model"), type):
+                    given["model"] = code_of(given["model"])
                 if row.timed_against:
                     given = overlaid(given, {"steps": matching_steps(given, row.timed_against)})
                 return Job(opener, device is None, **overlaid(given, changes))

@@ -38,13 +38,6 @@ class Part(NamedTuple):
     cells: pd.DataFrame
     bold: Collection[tuple[Any, str]] = ()  # (index, column)
 
-    def styled(self, escape: Callable[[str], str]) -> Any:
-        styles = pd.DataFrame("", self.cells.index, self.cells.columns)
-        for place in self.bold:
-            styles.loc[place] = "font-weight: bold"
-        styler = self.cells.style.format(escape).format_index(escape, axis=1).hide()
-        return styler.apply(lambda _: styles, axis=None)
-
 
 @dataclass(frozen=True)
 class Table:
@@ -113,9 +106,8 @@ def as_latex(table: Table) -> str:
     lines = []
     for part in table.parts:
         alignment = "l" + "r" * (len(part.cells.columns) - 1)
-        tabular = part.styled(escape).to_latex(
-            column_format=alignment, hrules=True, convert_css=True
-        )
+        cells = _marked(part, escape, r"\textbf{{{}}}")
+        tabular = cells.style.hide().to_latex(column_format=alignment, hrules=True)
         caption = f"{table.title}. {part.heading}.".lstrip(". ")
         lines += [
             r"\begin{table}\centering",

@@ -68,8 +68,11 @@ class ObjectCode:
         if isinstance(x, torch.Tensor):
             raw = x.detach().cpu().contiguous().reshape(-1).view(torch.uint8).numpy()
             return x.dtype, tuple(x.shape), hashlib.sha256(raw.data).hexdigest()
-        if isinstance(x, np.ndarray) and not x.dtype.hasobject:
-            return str(x.dtype), x.shape, hashlib.sha256(x.tobytes()).hexdigest()
+        if hasattr(x, "__array__"):  # numpy's arrays, and pandas' tables
+            array = np.asarray(x)
+            if array.dtype.hasobject:
+                return (array.tolist(),)
+            return str(array.dtype), array.shape, hashlib.sha256(array.tobytes()).hexdigest()
         if isinstance(x, list | Mapping):
             return tuple(x.items() if isinstance(x, Mapping) else x)
         if isinstance(x, property):

@@ -70,9 +70,9 @@ class ModelCode:
         takes_config = any(p.name == "config" or p.kind is p.VAR_POSITIONAL for p in first)
         return ancestor if takes_config else None
 
-    def is_current(self) -> bool:
-        """Say whether the files, or the class and what it refers to, are still as they were."""
-        return model_code(self.cls if self.object_digest else self.name).digests == self.digests
+    def current_digests(self) -> dict[str, str]:
+        """Read the files, or the class and what it refers to, as they are now."""
+        return model_code(self.cls if self.object_digest else self.name).digests
 
 
 Model = str | type[nn.Module] | ModelCode

@@ -81,7 +81,7 @@ class Job(RunSpec):
                         say(stop.outcome)
 
     def _check_code(self) -> None:
-        if not self.code.is_current():
+        if self.code.current_digests() != self.expected_digests:
             raise ValueError(f"{self.code.name} was edited after this job was made; make it again")
 
 

@@ -63,6 +63,12 @@ class RunSpec:
         self.record = self._record()
         self.folder = run_dir or default_folder(self.record)
         check_folder(self.folder, self.record)
+        self.note_code()
+
+    def note_code(self) -> None:
+        """Take the code as it is now for unedited. Just calling a class may alter its globals."""
+        is_object = self.code.object_digest is not None
+        self.expected_digests = self.code.current_digests() if is_object else self.code.digests
 
     @property
     def steps(self) -> int:
