@@ -21,7 +21,8 @@ def papermill(notebook, tmp_path, *arguments, cwd=ROOT, **more):
 
 def shown_text(path):
     outputs = [o for cell in nbformat.read(path, 4).cells for o in cell.get("outputs", [])]
-    return "".join(o.get("text") or o.get("data", {}).get("text/plain", "") for o in outputs)
+    texts = [v for o in outputs for kind, v in o.get("data", {}).items() if kind.startswith("text")]
+    return "".join([o.get("text", "") for o in outputs] + texts)
 
 
 def test_pause_from_the_root_and_continue_from_notebooks(folder, tmp_path):
@@ -119,6 +120,14 @@ def test_notebooks_are_committed_executed_and_small(path):
     code = [cell for cell in nbformat.read(path, 4).cells if cell.cell_type == "code"]
     assert [cell.execution_count for cell in code] == list(range(1, len(code) + 1))
     assert path.stat().st_size < 2_000_000
+
+
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.name)
+def test_a_notebook_holds_no_error_and_no_saved_widget(path):
+    notebook = nbformat.read(path, 4)
+    kinds = {o.output_type for cell in notebook.cells for o in cell.get("outputs", [])}
+    assert ("error" in kinds, "widgets" in notebook.metadata) == (False, False)
+    assert "Inspector(children" not in shown_text(path)
 
 
 def test_the_training_notebook_shows_the_reference_run():
