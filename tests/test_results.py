@@ -230,7 +230,9 @@ def test_a_run_is_found_under_an_older_name_and_without_newer_options():
     assert rpmlib.Job(options={"reasoner": "mean"}).folder != older
 
 
-@pytest.mark.parametrize("name", ["table1", "table2", "attention", "contrast", "vitcn"])
+@pytest.mark.parametrize(
+    "name", ["table1", "table2", "attention", "contrast", "vitcn", "departures"]
+)
 def test_the_reference_results_are_those_of_the_shipped_sweeps(name):
     results, plan = rpmlib.reference_results(name), rpmlib.Sweep(name, preset="cpu").plan
     assert list(results.rows) == [row.label for row in plan.rows]
