@@ -57,7 +57,7 @@ from rpmlib.training.resolve import resolve
         ({"train_puzzles": 9, "fresh": True}, "cannot have train_puzzles"),
         ({"dataset": ROOT / "tests", "per_layout": 10}, "for generated datasets"),
     ],
-    ids=str,
+    ids=lambda value: str(value).partition(" at 0x")[0],  # an address differs between workers
 )
 def test_bad_parameters_stop_before_any_work(given, message, tmp_path, monkeypatch):
     monkeypatch.setattr(spec.RunSpec, "_find_data", None)
