@@ -15,6 +15,7 @@ from rpmlib.experiments.launcher import HOW_TO_RUN
 from rpmlib.experiments.plan import OWN_KEYS, RUN_KEYS
 from rpmlib.experiments.tables import NO_VALUE, WRITERS
 from rpmlib.models.own import OWN_MODULE
+from rpmlib.training.distributed import leave
 from rpmlib.training.settings import PARAMETERS
 from rpmlib.training.signals import INTERRUPTED
 
@@ -127,4 +128,4 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    leave(main())

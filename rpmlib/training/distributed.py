@@ -6,6 +6,7 @@ import sys
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import NoReturn
 
 import torch
 import torch.distributed as dist
@@ -62,8 +63,19 @@ def joined(size: int, device: torch.device) -> Iterator[World]:
     dist.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo")
     try:
         yield World(size, dist.get_rank())
+        dist.barrier()
     finally:
         dist.destroy_process_group()
+
+
+def leave(status: int) -> NoReturn:
+    """End the program. Under torchrun this skips Python's shutdown, which aborts if one of gloo's
+    threads is still freeing a tensor."""
+    if launched_size() is None:
+        sys.exit(status)
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(status)
 
 
 def launch(size: int, arguments: Sequence[str]) -> None:
