@@ -166,15 +166,19 @@ def test_a_run_that_diverges_before_its_first_checkpoint_says_so(monkeypatch):
     assert "non-finite loss" in rpmlib.Run(rpmlib.Job(model="cnn").folder).metrics["diverged"]
 
 
-def test_sigterm_saves_the_step_that_was_reached(tmp_path, monkeypatch):
+def signal_in_step_5(monkeypatch, number):
     step, calls = Trainer.step, count(1)
 
-    def terminated_in_step_5(*arguments):
+    def signalled(*arguments):
         if next(calls) == 5:
-            signal.raise_signal(signal.SIGTERM)
+            signal.raise_signal(number)
         return step(*arguments)
 
-    monkeypatch.setattr(Trainer, "step", terminated_in_step_5)
+    monkeypatch.setattr(Trainer, "step", signalled)
+
+
+def test_sigterm_saves_the_step_that_was_reached(tmp_path, monkeypatch):
+    signal_in_step_5(monkeypatch, signal.SIGTERM)
     with pytest.raises(SystemExit, match="143"):
         train()
     paused = rpmlib.Run(rpmlib.Job(model="cnn").folder)
@@ -183,14 +187,7 @@ def test_sigterm_saves_the_step_that_was_reached(tmp_path, monkeypatch):
 
 
 def test_an_interrupt_saves_and_says_so_in_one_line(tmp_path, monkeypatch):
-    step, calls = Trainer.step, count(1)
-
-    def interrupted_in_step_5(*arguments):
-        if next(calls) == 5:
-            signal.raise_signal(signal.SIGINT)
-        return step(*arguments)
-
-    monkeypatch.setattr(Trainer, "step", interrupted_in_step_5)
+    signal_in_step_5(monkeypatch, signal.SIGINT)
     with pytest.raises(KeyboardInterrupt) as caught:
         train()
     line = "Paused at step 5 of 12. Run the same command again to continue."
