@@ -6,6 +6,7 @@ python -m benchmarks.gpu_list --rehearse      # at the smoke preset, on whatever
 
 import argparse
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +15,10 @@ import torch
 import rpmlib
 from benchmarks.timing import seconds
 from rpmlib import workspace
-from rpmlib.config import as_mapping, read_yaml
+from rpmlib.config import as_mapping, check_names, read_yaml
 from rpmlib.experiments.timing import StepRunner
-from rpmlib.training import runs
 from rpmlib.training.hardware import environment
-from rpmlib.training.writer import copy_results, write_json
+from rpmlib.training.writer import write_json
 
 NO_DROPOUT = {"dropout": 0, "channel_dropout": 0, "drop_path": 0}
 LEAST_COSINE, MOST_LOSS_GAP = 0.9, 0.02  # bf16 keeps 8 bits: it agrees roughly, never exactly
@@ -69,31 +69,39 @@ def speed(rehearse: bool) -> dict[str, Any]:
     }
 
 
-def work(out: Path, minutes: float, rehearse: bool, file: Path | None = None) -> bool:
-    """Return whether the list is done. An item is done once its results are in `out`."""
-    deadline = time.monotonic() + 60 * minutes
-    if not (out / "speed.json").exists():
+def entries(file: Path | None = None) -> dict[str, dict[str, Any]]:
+    content = read_yaml(file or workspace.shipped("params/gpu_list.yaml"))
+    return {name: as_mapping(section, name) for name, section in content.items()}
+
+
+def sweep_of(name: str, entry: dict[str, Any]) -> rpmlib.Sweep:
+    keys = {key: value for key, value in entry.items() if key not in ("sweep", "workers")}
+    sweep = rpmlib.Sweep(entry.get("sweep"), **keys)
+    sweep.name = name
+    return sweep
+
+
+def work(
+    out: Path, minutes: float, rehearse: bool, file: Path | None = None, only: Sequence[str] = ()
+) -> bool:
+    """Return whether the list is done. A run is done once its results are in `out`."""
+    deadline, listed = time.monotonic() + 60 * minutes, entries(file)
+    check_names(only, ["speed", *listed], "entry")
+    wanted = only or ["speed", *listed]
+    if "speed" in wanted and not (out / "speed.json").exists():
         found = speed(rehearse)
         out.mkdir(parents=True, exist_ok=True)
         write_json(out / "speed.json", found)
         print(found)
-    where = {"preset": "smoke"} if rehearse else {"device": "cuda"}
-    for name, section in read_yaml(file or workspace.shipped("params/gpu_list.yaml")).items():
-        if (out / name / runs.METRICS).exists():
-            continue
-        print(f"--- {name}")
-        entry, left = as_mapping(section, name) | where, max(deadline - time.monotonic(), 1e-6) / 60
-        if "sweep" in entry:
-            sweep = rpmlib.Sweep(entry.pop("sweep"), **entry | ({"seeds": 0} if rehearse else {}))
-            results = sweep.run(minutes=left, save=out / "sweeps")
+    where = {"preset": "smoke", "seeds": 0} if rehearse else {"device": "cuda"}
+    for name, entry in listed.items():
+        if name in wanted:
+            left = max(deadline - time.monotonic(), 1e-6) / 60
+            results = sweep_of(name, entry | where).run(entry.get("workers"), left, save=out)
             if results.failures:
                 raise RuntimeError(f"{name} has failed runs: {', '.join(results.failures)}")
             if results.unfinished:
                 return False
-        elif (run := rpmlib.train(**entry, minutes=left)).finished:
-            copy_results(run, out / name)
-        else:
-            return False
     return True
 
 
@@ -105,11 +113,12 @@ def main() -> None:
     parser.add_argument("--rehearse", action="store_true")
     parser.add_argument("--out", type=Path, help="outputs/reference/gpu, or outputs/rehearsal")
     parser.add_argument("--list", type=Path, help="a file in place of params/gpu_list.yaml")
+    parser.add_argument("--only", nargs="+", default=(), help="some of its entries, or speed")
     arguments = parser.parse_args()
     out = arguments.out or workspace.root() / (
         "outputs/rehearsal" if arguments.rehearse else "outputs/reference/gpu"
     )
-    done = work(out, arguments.minutes, arguments.rehearse, arguments.list)
+    done = work(out, arguments.minutes, arguments.rehearse, arguments.list, arguments.only)
     print(f"The list is {'done' if done else 'paused'}. Its results are in {workspace.shown(out)}")
 
 

@@ -1,17 +1,33 @@
-# The runs that need a GPU, most telling first: python -m benchmarks.gpu_list
+# The sweeps that need a GPU, most telling first: python -m benchmarks.gpu_list
+# An entry has a sweep's keys. `sweep` names a file to start from, and `workers` share one GPU.
 
-# HCV-ARR's three headline figures: the compact form, then the paper's own model and protocol.
-hcv_arr_iraven: {model: hcv_arr, dataset: iraven, preset: gpu}
-hcv_arr_raven_fair: {model: hcv_arr, dataset: raven_fair, preset: gpu}
-hcv_arr_raven: {model: hcv_arr, dataset: raven, preset: gpu}
-hcv_arr_paper_iraven: {model: hcv_arr, dataset: iraven, preset: paper}
+headline:
+  title: The papers' headline figures, with our recipe
+  preset: gpu
+  workers: 5
+  rows:
+    HCV-ARR on I-RAVEN: {model: hcv_arr, dataset: iraven}
+    HCV-ARR on RAVEN-FAIR: {model: hcv_arr, dataset: raven_fair}
+    HCV-ARR on RAVEN: {model: hcv_arr, dataset: raven}
+    ViTCN on RAVEN: {model: vitcn, dataset: raven}
+    ViTCN on I-RAVEN: {model: vitcn, dataset: iraven}
 
-# ViTCN's headline figure, and what is left of it under a fair answer set.
-vitcn_raven: {model: vitcn, dataset: raven, preset: gpu}
-vitcn_iraven: {model: vitcn, dataset: iraven, preset: gpu}
+center:
+  title: Full-size models on Center alone, each by its own protocol
+  preset: paper
+  layouts: C
+  workers: 4
+  rows:
+    HCV-ARR: {model: hcv_arr}
+    MXGNet: {model: mxgnet}
+    LSTM: {model: lstm}
+    ResNet: {model: resnet}
 
-grouped_net_iraven: {model: grouped_net, dataset: iraven, preset: gpu}
-hcv_arr_raven_contrast: {model: hcv_arr, dataset: raven, preset: gpu, options: {contrast: true}}
+paper:
+  title: The full-size HCV-ARR, by its paper's protocol
+  preset: paper
+  rows:
+    HCV-ARR on I-RAVEN: {model: hcv_arr, dataset: iraven}
 
 # The ablations, under the papers' full protocol. These are 48 runs of up to 200 epochs.
 attention: {sweep: attention, preset: paper}
@@ -20,5 +36,5 @@ table2: {sweep: table2, preset: paper}
 contrast: {sweep: contrast, preset: paper}
 vitcn: {sweep: vitcn, preset: paper}
 
-# Every solver under its own protocol: 30 runs more.
+# Every solver under its own protocol.
 benchmark: {sweep: benchmark, preset: paper}
