@@ -2,32 +2,55 @@
 # An entry has a sweep's keys. `sweep` names a file to start from, and `workers` share one GPU.
 
 headline:
-  title: The papers' headline figures, with our recipe
+  title: HCV-ARR's three headline figures, from the compact form
   preset: gpu
-  workers: 5
+  model: hcv_arr
+  workers: 3
   rows:
-    HCV-ARR on I-RAVEN: {model: hcv_arr, dataset: iraven}
-    HCV-ARR on RAVEN-FAIR: {model: hcv_arr, dataset: raven_fair}
-    HCV-ARR on RAVEN: {model: hcv_arr, dataset: raven}
-    ViTCN on RAVEN: {model: vitcn, dataset: raven}
-    ViTCN on I-RAVEN: {model: vitcn, dataset: iraven}
+    I-RAVEN: {dataset: iraven}
+    RAVEN-FAIR: {dataset: raven_fair}
+    RAVEN: {dataset: raven}
 
-center:
-  title: Full-size models on Center alone, each by its own protocol
+vitcn_short:
+  title: The full-size ViTCN, and what is left of it under a fair answer set
+  preset: gpu
+  model: vitcn
+  steps: 3000
+  val_puzzles: 1400
+  workers: 2
+  rows:
+    RAVEN: {dataset: raven}
+    I-RAVEN: {dataset: iraven}
+
+paper_center:
+  title: The full-size HCV-ARR on Center, with its paper's loss and optimiser
   preset: paper
   layouts: C
-  workers: 4
+  epochs: 15
   rows:
     HCV-ARR: {model: hcv_arr}
+
+slow_learners:
+  title: Three solvers with one output for each place, on 60,000 puzzles of Center
+  preset: cpu
+  layouts: C
+  per_layout: 100000
+  steps: 7000
+  batch_size: 128
+  val_every: 500
+  test_puzzles: 2000
+  workers: 3
+  rows:
     MXGNet: {model: mxgnet}
     LSTM: {model: lstm}
     ResNet: {model: resnet}
 
 paper:
-  title: The full-size HCV-ARR, by its paper's protocol
+  title: The two papers' own models and protocols
   preset: paper
   rows:
     HCV-ARR on I-RAVEN: {model: hcv_arr, dataset: iraven}
+    ViTCN on RAVEN: {model: vitcn, dataset: raven}
 
 # The ablations, under the papers' full protocol. These are 48 runs of up to 200 epochs.
 attention: {sweep: attention, preset: paper}

@@ -29,6 +29,9 @@ RELEASES = {
     "sran": (44_030_217, "ce", "adam", 1e-4),
     "dcnet": (5_833_025, "bce", "adam", 1e-3),
     "mrnet": (5_162_212, "own", "adam", 1e-3),
+    "scl": (137_286, "ce", "adamw", 5e-3),
+    "predrnet": (1_277_889, "bce", "adam", 1e-3),
+    "pong": (3_120_346, "ce", "adam", 1e-3),
 }
 
 

@@ -16,8 +16,11 @@ from rpmlib.models.baselines.len import Len
 from rpmlib.models.baselines.lstm import Lstm
 from rpmlib.models.baselines.mrnet import Mrnet
 from rpmlib.models.baselines.mxgnet import Mxgnet
+from rpmlib.models.baselines.pong import Pong
+from rpmlib.models.baselines.predrnet import Predrnet
 from rpmlib.models.baselines.rel_air import RelAir
 from rpmlib.models.baselines.rel_base import RelBase
+from rpmlib.models.baselines.scl import Scl
 from rpmlib.models.baselines.sran import Sran
 from rpmlib.models.baselines.wren import Wren
 from rpmlib.models.grouped_net import GroupedNet
@@ -43,6 +46,9 @@ MODELS: dict[str, Any] = {
     "sran": Sran,
     "dcnet": Dcnet,
     "mrnet": Mrnet,
+    "scl": Scl,
+    "predrnet": Predrnet,
+    "pong": Pong,
 }
 
 

@@ -26,6 +26,24 @@ def shift(panels_BPSS: Tensor) -> Tensor:
     return torch.stack([panels[:, y : y + size, x : x + size] for panels, (y, x) in pairs])
 
 
+def mirror(panels_BPSS: Tensor) -> Tensor:
+    """Mirror half the puzzles from left to right. That can break a Progression on Position."""
+    return _flip_half(panels_BPSS, [-1])
+
+
+def turn(panels_BPSS: Tensor) -> Tensor:
+    """Turn every panel of half the puzzles upside down, which breaks no rule."""
+    return _flip_half(panels_BPSS, [-2, -1])
+
+
+def _flip_half(panels_BPSS: Tensor, axes: list[int]) -> Tensor:
+    first, second = panels_BPSS.tensor_split(2)  # a batch is in random order already
+    return torch.cat([first.flip(axes), second])
+
+
+BUILT_IN = {"shift": shift, "mirror": mirror, "turn": turn}
+
+
 class Augmentation(NamedTuple):
     function: Callable[[Tensor], Tensor]
     digests: list[str]  # of a user's own code
@@ -50,7 +68,7 @@ def augment_name(augment: Any) -> str | None:
     file, _, name = str(augment).rpartition(":")
     if file.endswith(".py"):
         return f"{workspace.locate(file)}:{name}"
-    check_names([augment], ["none", "shift", "my_file.py:function"], "augment")
+    check_names([augment], ["none", *BUILT_IN, "my_file.py:function"], "augment")
     return str(augment)
 
 
@@ -60,8 +78,8 @@ def augmentation(augment: Any) -> Augmentation | None:
         return None
     if callable(augment):
         return Augmentation(augment, [ObjectCode(augment).digest])
-    if augment == "shift":
-        return Augmentation(shift, [])
+    if augment in BUILT_IN:
+        return Augmentation(BUILT_IN[augment], [])
     path, _, name = augment.rpartition(":")
     file = import_file(workspace.locate(path))
     if not callable(function := getattr(file.module, name, None)):

@@ -29,6 +29,13 @@ def for_all_candidates(features_BD: Tensor) -> Tensor:
     return features_BD.unsqueeze(1).expand(-1, 8, -1)
 
 
+def completed_matrices(panels_BP: Tensor) -> Tensor:
+    """(B, 16, ...) becomes (B, K, 9, ...): the context, and then each candidate."""
+    context, candidates = panels_BP.split(8, dim=1)
+    contexts = context.unsqueeze(1).expand(-1, 8, *context.shape[1:])
+    return torch.cat([contexts, candidates.unsqueeze(2)], dim=2)
+
+
 def small_cnn(channels: int, width: int, side: int) -> tuple[nn.Sequential, int]:
     """Return four unpadded convolutions of stride 2, and the length of their flat output."""
     layers: list[nn.Module] = []

@@ -3,13 +3,12 @@
 
 from typing import Annotated
 
-import torch
 from pydantic import Field, PositiveInt
 from pydantic.dataclasses import dataclass
 from torch import Tensor, nn
 
 from rpmlib.config import CHECKED, Rate
-from rpmlib.models.baselines.parts import per_panel, pool
+from rpmlib.models.baselines.parts import completed_matrices, per_panel, pool
 from rpmlib.models.batch_norm import BatchNorm2d
 from rpmlib.models.blocks import Conv, Outputs, Solver
 
@@ -83,7 +82,6 @@ class RelBase(Solver):
 
     def scores_and_all_features(self, panels_BPSS: Tensor) -> Outputs:
         panels_BPD = self.encode(panels_BPSS)
-        context, candidates = panels_BPD.split(8, dim=1)
-        nines = torch.cat([context[:, None].expand(-1, 8, -1, -1), candidates[:, :, None]], dim=2)
-        features_BKD = self.hidden(nines.flatten(0, 1)).unflatten(0, (-1, 8))
+        nines = completed_matrices(panels_BPD).flatten(0, 1)
+        features_BKD = self.hidden(nines).unflatten(0, (-1, 8))
         return self.score(features_BKD).squeeze(-1), features_BKD, panels_BPD
