@@ -179,7 +179,7 @@ def test_crops_are_windows_resampled_by_area():
 
 def test_steerable_features_do_not_change_when_a_window_is_turned():
     torch.manual_seed(0)
-    filters, windows = SteerableFilters([], 3, 4), torch.rand(5, 12, 12)
+    filters, windows = SteerableFilters(3, 4), torch.rand(5, 12, 12)
     upright, turned, mirrored = (
         filters.magnitudes(x.flatten(1)) for x in (windows, windows.rot90(1, (1, 2)), windows.mT)
     )

@@ -27,3 +27,26 @@ paper:  # it has no paper: this is the usual protocol, 42,000 puzzles and answer
   beta2: 0.98
   weight_decay: 0.03
   schedule: trapezoid
+
+long:
+  per_layout: 10000
+  optimizer: soap
+  lr: 1.0e-2
+  steps: 2000
+  batch_size: 64
+  beta2: 0.98
+  weight_decay: 0.03
+  schedule: trapezoid
+  swap_rows: true
+  val_every: 1000
+  val_puzzles: 1400
+  options:
+    encoder: crops
+    aligner: 32
+    vote: true
+    object_groups: 6
+    place_features: 2
+    place_groups: 36
+    group_size: 2
+    reasoner_width: 96
+    verdict_features: 16

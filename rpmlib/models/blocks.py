@@ -91,6 +91,19 @@ def dense(a: int, b: int, activation: type[nn.Module] = nn.ReLU) -> nn.Sequentia
     return nn.Sequential(nn.Linear(a, b, bias=False), FeatureNorm(b), activation())
 
 
+class Vote(nn.Linear):
+    """Add up the groups' verdicts: a candidate must satisfy every rule."""
+
+    def __init__(self, verdict: int) -> None:
+        super().__init__(verdict, 1)
+
+    def forward(self, verdicts: Tensor) -> Tensor:
+        votes = (
+            super().forward(verdicts.unflatten(-1, (-1, self.in_features))).to(self.weight.dtype)
+        )
+        return votes.sum(-2) * votes.shape[-2] ** -0.5
+
+
 class ResidualBlock(nn.Module):
     """ResNet's basic block."""
 

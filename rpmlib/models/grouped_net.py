@@ -10,26 +10,31 @@ G groups, S panel side, C channels, D features.
 """
 
 from functools import partial
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-import numpy as np
 import torch
-from einops import rearrange, reduce
+from einops import rearrange
 from einops.layers.torch import Rearrange
 from pydantic import Field, PositiveInt
 from pydantic.dataclasses import dataclass
 from torch import Tensor, nn
 
 from rpmlib.config import CHECKED
+from rpmlib.models.alignment import Aligner
 from rpmlib.models.batch_norm import FeatureNorm
-from rpmlib.models.blocks import Outputs, Solver, as_ink, dense, mlp, ten_lines
-from rpmlib.models.rings import WINDOWS, Rings, polar
+from rpmlib.models.blocks import Outputs, Solver, Vote, as_ink, dense, mlp, ten_lines
+from rpmlib.models.crops import FoundWindows
+from rpmlib.models.rings import WINDOWS, Rings
+from rpmlib.models.steerable import SteerableFilters
 
 
 @dataclass(frozen=True, config=CHECKED)
 class GroupedNetConfig:
     image_size: PositiveInt = 80
-    encoder: Literal["rings", "patches"] = "rings"  # patches: all learned, and knows no places
+    encoder: Literal["rings", "patches", "crops"] = "rings"  # only rings is told RAVEN's slots
+    windows: PositiveInt = 24  # of crops, as is the next
+    filters: PositiveInt = 12
+    aligner: Annotated[int, Field(ge=0, multiple_of=2)] = 0  # its width; 0 leaves it out
     rings: Annotated[int, Field(ge=2)] = 10
     harmonics: PositiveInt = 6
     width: PositiveInt = 48  # features of a window, or of a patch
@@ -41,6 +46,7 @@ class GroupedNetConfig:
     reasoner_width: PositiveInt = 64
     row_features: PositiveInt = 32
     verdict_features: PositiveInt = 8  # what each group tells the last layer
+    vote: bool = False  # add up the groups' verdicts, in place of the hidden layer
     hidden: PositiveInt = 256
 
     def __post_init__(self) -> None:
@@ -52,26 +58,21 @@ class GroupedNetConfig:
         return self.objects * self.object_groups + self.place_groups
 
 
-class RingEncoder(nn.Module):
-    def __init__(self, config: GroupedNetConfig) -> None:
+class WindowEncoder(nn.Module):
+    """`read` describes each window of a panel. This turns the descriptions into groups."""
+
+    def __init__(self, config: GroupedNetConfig, read: nn.Module, windows: int) -> None:
         super().__init__()
-        width, rings = config.width, Rings(config.image_size, config.rings, config.harmonics)
-        self.feature_size = len(WINDOWS) * width
-        self.read = nn.Sequential(
-            rings,
-            FeatureNorm(rings.feature_size, affine=False),
-            nn.Linear(rings.feature_size, 2 * width),
-            nn.ReLU(inplace=True),
-            dense(2 * width, width),
-        )
+        width = config.width
+        self.read, self.feature_size = read, windows * width
         self.keys = nn.Linear(width, config.objects, bias=False)
-        self.where = nn.Parameter(torch.zeros(len(WINDOWS), config.objects))
+        self.where = nn.Parameter(torch.zeros(windows, config.objects))
         self.looks = nn.Linear(width, config.object_groups * config.group_size, bias=False)
         self.places = nn.Sequential(
             nn.Linear(width, config.place_features, bias=False),
             nn.Flatten(),
             nn.Linear(
-                len(WINDOWS) * config.place_features,
+                windows * config.place_features,
                 config.place_groups * config.group_size,
                 bias=False,
             ),
@@ -84,6 +85,34 @@ class RingEncoder(nn.Module):
     def forward(self, x_NWC: Tensor) -> Tensor:
         objects_NOC = self.attention(x_NWC) @ x_NWC
         return torch.cat([self.looks(objects_NOC).flatten(1), self.places(x_NWC)], dim=1)
+
+
+class RingEncoder(WindowEncoder):
+    def __init__(self, config: GroupedNetConfig) -> None:
+        width, rings = config.width, Rings(config.image_size, config.rings, config.harmonics)
+        read = nn.Sequential(
+            rings,
+            FeatureNorm(rings.feature_size, affine=False),
+            nn.Linear(rings.feature_size, 2 * width),
+            nn.ReLU(inplace=True),
+            dense(2 * width, width),
+        )
+        super().__init__(config, read, len(WINDOWS))
+
+    @property
+    def circles(self) -> Tensor:
+        return self.where.new_tensor(WINDOWS) * self.where.new_tensor([1, 1, 0.5])
+
+
+class CropEncoder(WindowEncoder):
+    def __init__(self, config: GroupedNetConfig) -> None:
+        windows = FoundWindows(config.windows)
+        read = nn.Sequential(windows, SteerableFilters(config.filters, config.width))
+        super().__init__(config, read, config.windows)
+
+    @property
+    def circles(self) -> Tensor:
+        return self.read.get_buffer("0.circles")
 
 
 class PatchEncoder(nn.Module):
@@ -122,6 +151,9 @@ class GroupReasoner(nn.Module):
         return self.compare(torch.cat([a + b + c, gaps], dim=-1))
 
 
+ENCODERS = {"crops": CropEncoder, "rings": RingEncoder, "patches": PatchEncoder}
+
+
 class GroupedNet(Solver):
     Config = GroupedNetConfig
     title = "GroupedNet"
@@ -129,23 +161,37 @@ class GroupedNet(Solver):
     def __init__(self, config: GroupedNetConfig) -> None:
         super().__init__()
         self.config = config
-        self.image_size, self.feature_size = config.image_size, config.hidden
-        self.encoder = RingEncoder(config) if config.encoder == "rings" else PatchEncoder(config)
+        self.image_size = config.image_size
+        self.encoder: Any = ENCODERS[config.encoder](config)
         self.panel_feature_size = self.encoder.feature_size
-        if config.encoder != "rings":
+        if config.encoder == "patches":
             self.attention_map = None  # type: ignore[assignment]
         self.norm = FeatureNorm(config.groups * config.group_size)
         self.reasoner = GroupReasoner(config)
-        self.hidden = nn.Sequential(
-            nn.Linear(config.groups * config.verdict_features, config.hidden, bias=False),
-            nn.LayerNorm(config.hidden),
-            nn.ReLU(),
+        verdicts = config.groups * config.verdict_features
+        self.feature_size = verdicts if config.vote else config.hidden
+        self.hidden = nn.Sequential()
+        if not config.vote:
+            linear = nn.Linear(verdicts, config.hidden, bias=False)
+            self.hidden.extend([linear, nn.LayerNorm(config.hidden), nn.ReLU()])
+        self.score = Vote(config.verdict_features) if config.vote else nn.Linear(config.hidden, 1)
+        self.aligner = Aligner(config.image_size, config.aligner) if config.aligner else None
+
+    def before_training(self, panels_BPSS: Tensor) -> None:
+        """Training calls this once, with some training puzzles, before its first step."""
+        if self.config.encoder == "crops":
+            self.encoder.read[0].place(as_ink(panels_BPSS)[:, 0])
+
+    def read(self, panels_BPSS: Tensor) -> Tensor:
+        """Return (N, W, C): what lies in each window of each panel."""
+        ink_BPSS = as_ink(panels_BPSS).view_as(panels_BPSS)
+        return self.encoder.read(
+            (self.aligner(ink_BPSS) if self.aligner else ink_BPSS).flatten(0, 1)
         )
-        self.score = nn.Linear(config.hidden, 1)
 
     def scores_and_all_features(self, panels_BPSS: Tensor) -> Outputs:
         """Return (B, K) scores, the (B, K, D) last hidden layer, and (B, P, D) of each panel."""
-        parts_NWC = self.encoder.read(as_ink(panels_BPSS)[:, 0])
+        parts_NWC = self.read(panels_BPSS)
         groups_BPGD = rearrange(
             self.norm(self.encoder(parts_NWC)), "(b p) (g d) -> b p g d", p=16, g=self.config.groups
         )
@@ -153,10 +199,14 @@ class GroupedNet(Solver):
         panels_BPD = rearrange(parts_NWC, "(b p) w c -> b p (w c)", p=16)
         return self.score(features_BKD).squeeze(-1), features_BKD, panels_BPD
 
+    def extra_losses(self, scores_BK: Tensor, targets_B: Tensor) -> dict[str, Tensor]:
+        return {"alignment": self.aligner.loss} if self.aligner else {}
+
     def attention_map(self, panels_BPSS: Tensor) -> Tensor:
         """Return (B, P, 40, 40): each window's share of the attention, spread over its disc."""
-        assert isinstance(self.encoder, RingEncoder)
-        weights_NOW = self.encoder.attention(self.encoder.read(as_ink(panels_BPSS)[:, 0]))
-        discs = np.stack([polar(window)[1] < 1 for window in WINDOWS])
-        discs_WHW = reduce(weights_NOW.new_tensor(discs), "n (h 4) (w 4) -> n h w", "mean")
-        return torch.tensordot(weights_NOW.mean(1), discs_WHW, 1).unflatten(0, (-1, 16))
+        weights_NOW = self.encoder.attention(self.read(panels_BPSS))
+        rows, columns, radii = self.encoder.circles.T[..., None, None]
+        places = (torch.arange(40, device=radii.device) + 0.5) / 40
+        discs = torch.hypot(places[:, None] - rows, places - columns) < radii
+        maps = torch.tensordot(weights_NOW.mean(1), discs.to(weights_NOW.dtype), 1)
+        return maps.unflatten(0, (-1, 16))

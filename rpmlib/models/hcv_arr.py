@@ -34,6 +34,7 @@ from rpmlib.models.blocks import (
     ResidualBlock,
     Solver,
     TransformerBlock,
+    Vote,
     as_ink,
     conv_bn,
     recorded_attention,
@@ -236,7 +237,7 @@ class HcvArr(Solver):
             )
             self.mlp = head([config.stage_features * len(shapes), *config.hidden], config.dropout)
             self.feature_size = config.hidden[-1]
-        self.score = compact.Vote() if config.compact else nn.Linear(self.feature_size, 1)
+        self.score = Vote(compact.VERDICT) if config.compact else nn.Linear(self.feature_size, 1)
         if not any(isinstance(module, WindowBlock) for module in self.stages.modules()):
             self.attention_map = None  # type: ignore[assignment]
 

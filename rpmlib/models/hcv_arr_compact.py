@@ -10,6 +10,7 @@ Axes: B puzzles, P 16 panels, L 10 lines, K 8 candidates, N = B * P, C channels,
 sides, T = H * W cells, O objects, G groups, S panel side, D features.
 """
 
+import math
 from collections.abc import Sequence
 from functools import partial
 
@@ -75,13 +76,20 @@ class SteerableConViT(nn.Module):
                 else:
                     first = [] if config.filtered_patches else merging(config, stage)[1:]
                 self.transformers.append(nn.Sequential(*first, *thin_blocks(config, stage)))
+        self.grids = nn.ModuleList(grids)
         if grids:
-            self.filters = SteerableFilters(grids, config.filters, config.widths[0])
+            self.filters = SteerableFilters(config.filters, config.widths[0])
+
+    def filtered(self, ink_NSS: Tensor) -> list[Tensor]:
+        """Return an (N, H, W, C) map for each grid. They are read together, under one norm."""
+        windows = [grid(ink_NSS) for grid in self.grids]
+        parts = self.filters(torch.cat(windows, dim=1)).split([x.shape[1] for x in windows], dim=1)
+        return [x.unflatten(1, (math.isqrt(x.shape[1]), -1)) for x in parts]
 
     def branches(self, panels_BPSS: Tensor) -> list[dict[str, Tensor]]:
         """Return each stage's (N, C, H, W) maps, by branch."""
         config, ink_NSS = self.config, as_ink(panels_BPSS)[:, 0]
-        maps = self.filters(ink_NSS) if hasattr(self, "filters") else []
+        maps = self.filtered(ink_NSS) if self.grids else []
         stages: list[dict[str, Tensor]] = [{} for _ in self.shapes]
         if "vit" in config.branches:
             if config.filtered_patches:
@@ -230,14 +238,3 @@ def compact_reasoners(
         for pool in (m for r in reasoners for m in r.modules() if isinstance(m, Objects)):
             pool.looks = looks.setdefault(pool.looks.in_features, pool.looks)
     return reasoners
-
-
-class Vote(nn.Linear):
-    """Add up the groups' verdicts: a candidate must satisfy every rule."""
-
-    def __init__(self) -> None:
-        super().__init__(VERDICT, 1)
-
-    def forward(self, verdicts: Tensor) -> Tensor:
-        votes = super().forward(verdicts.unflatten(-1, (-1, VERDICT))).to(self.weight.dtype)
-        return votes.sum(-2) * votes.shape[-2] ** -0.5

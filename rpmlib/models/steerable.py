@@ -11,7 +11,6 @@ Axes: N panels, S panel side, T windows, X a window's pixels, F filters, M frequ
 """
 
 import math
-from collections.abc import Sequence
 
 import torch
 import torch.nn.functional as F
@@ -63,13 +62,12 @@ def harmonics() -> Tensor:
 
 
 class SteerableFilters(nn.Module):
-    """The filters, and two 1x1 convolutions that read them. All grids share both."""
+    """The filters, and two 1x1 convolutions that read them. All windows share both."""
 
     harmonics: Tensor
 
-    def __init__(self, grids: Sequence[Crops], filters: int, width: int) -> None:
+    def __init__(self, filters: int, width: int) -> None:
         super().__init__()
-        self.grids = nn.ModuleList(grids)
         self.filters = nn.Linear(KERNEL**2, filters, bias=False)
         self.register_buffer("harmonics", harmonics(), persistent=False)
         features = (1 + FREQUENCIES) * filters
@@ -85,9 +83,5 @@ class SteerableFilters(nn.Module):
         mean, real, imaginary = responses.split([count, *[FREQUENCIES * count] * 2], dim=-1)
         return torch.cat([mean, (real * real + imaginary * imaginary + 1e-5).sqrt()], dim=-1)
 
-    def forward(self, ink_NSS: Tensor) -> list[Tensor]:
-        """Return an (N, H, W, C) map for each grid. They are read together, under one norm."""
-        windows = [grid(ink_NSS) for grid in self.grids]
-        features_NTC = self.read(self.magnitudes(torch.cat(windows, dim=1)))
-        parts = features_NTC.split([x.shape[1] for x in windows], dim=1)
-        return [x.unflatten(1, (math.isqrt(x.shape[1]), -1)) for x in parts]
+    def forward(self, windows_NTX: Tensor) -> Tensor:
+        return self.read(self.magnitudes(windows_NTX))

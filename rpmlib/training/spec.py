@@ -33,6 +33,7 @@ from rpmlib.training.writer import check_folder, default_folder
 
 # Here the text "none" lifts the preset's choice. Python's None always means "as the preset has it".
 _MAY_BE_NONE = ("patience", "val_puzzles", "val_every", "test_puzzles", "augment")
+PREPARED_ON = 280  # training puzzles, which a model's `before_training` gets to see
 
 
 class RunSpec:
@@ -79,7 +80,10 @@ class RunSpec:
 
     def initial_model(self) -> Any:
         torch.manual_seed(self.settings.seed)
-        model = instantiate(self.code, self.settings.options)
+        model: Any = instantiate(self.code, self.settings.options)
+        if hasattr(model, "before_training"):
+            with torch.no_grad():
+                model.before_training(model_input(model, self.train.spread(PREPARED_ON)))
         if self.init:
             model.load_state_dict(self.init.tensors, strict=False)
         return model

@@ -35,7 +35,7 @@ def plot_windows(model: GroupedNet, puzzles: Puzzles) -> Figure:
     assert isinstance(model.encoder, RingEncoder)
     with evaluating(model):
         ink_NSS = as_ink(model_input(model, puzzles)[:, :1])[:, 0]
-        found_NWF = model.encoder.read[0](ink_NSS)
+        found_NWF = model.encoder.read.get_submodule("0")(ink_NSS)
         weights_NW = model.encoder.attention(model.encoder.read(ink_NSS)).mean(1)
     figure, axes = new_figure(1.5 * len(puzzles), 3.3, 2, len(puzzles), squeeze=False)
     for (above, below), puzzle, found, weights in zip(

@@ -1,0 +1,73 @@
+"""Windows that are placed by the training pictures, much as a detector's anchors are.
+
+Every closed outline in some training panels gives a circle. The first window goes where it holds
+the most circles, the second where it holds the most of the rest, and so on. No label is used, and
+nothing is assumed about where things stand or how large they are.
+
+Axes: N panels, S panel side, W windows, X a window's pixels.
+"""
+
+import cv2
+import numpy as np
+import torch
+from einops import rearrange
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from rpmlib.models.steerable import KERNEL
+
+OFF_CENTRE, SMALLEST = 0.15, 0.4  # what a window holds, in shares of its radius
+MARGIN = 1.1
+TRIED = 1000  # circles that are tried as windows
+
+
+def outlines(ink_NSS: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Return the row, column and radius of the circle round each outline, in panel sides."""
+    found = [
+        cv2.minEnclosingCircle(outline)
+        for inked in (ink_NSS > 0.3).astype(np.uint8)
+        for outline in cv2.findContours(inked, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]
+    ]
+    circles = np.array([(y, x, radius) for (x, y), radius in found], np.float32).reshape(-1, 3)
+    return (circles + 0.5) / ink_NSS.shape[-1]  # from a pixel's index to its centre, or its edge
+
+
+def cover(circles: NDArray[np.float32], count: int) -> list[list[float]]:
+    """Return at most so many windows, chosen greedily: their row, column and radius."""
+    tried = circles[:: 1 + len(circles) // TRIED, None]
+    apart = np.hypot(tried[..., 0] - circles[:, 0], tried[..., 1] - circles[:, 1])
+    shares = circles[:, 2] / tried[..., 2]
+    holds = (apart <= OFF_CENTRE * tried[..., 2]) & (shares >= SMALLEST) & (shares <= MARGIN)
+    windows: list[list[float]] = []
+    while len(windows) < count and holds.any():
+        held = holds[holds.sum(1).argmax()].copy()
+        windows.append([*np.median(circles[held, :2], axis=0), MARGIN * circles[held, 2].max()])
+        holds &= ~held
+    return windows
+
+
+class FoundWindows(nn.Module):
+    """Cut the same windows from every panel, and resample each by area to the filters' size."""
+
+    circles: Tensor
+
+    def __init__(self, count: int) -> None:
+        super().__init__()
+        at_random = torch.rand(count, 3) * torch.tensor([1, 1, 0.4]) + torch.tensor([0, 0, 0.1])
+        self.register_buffer("circles", at_random)
+
+    def place(self, ink_NSS: Tensor) -> None:
+        """Windows that no outline calls for stay where they are."""
+        windows = cover(outlines(ink_NSS.float().cpu().numpy()), len(self.circles))
+        self.circles[: len(windows)] = self.circles.new_tensor(windows).view(-1, 3)
+
+    def forward(self, ink_NSS: Tensor) -> Tensor:
+        """Return (N, W, X)."""
+        size, (centres, radii) = ink_NSS.shape[-1], self.circles.T[..., None, None].split([2, 1])
+        steps = torch.arange(KERNEL + 1, device=radii.device)[:, None] * 2 / KERNEL - 1
+        edges, pixels = size * (centres + radii * steps), torch.arange(size, device=radii.device)
+        overlaps = edges[:, :, 1:].minimum(pixels + 1) - edges[:, :, :-1].maximum(pixels)
+        down, across = overlaps.clamp(min=0) * KERNEL / (2 * radii * size)  # each (W, KERNEL, S)
+        strips = down.flatten(0, 1) @ rearrange(ink_NSS, "n y x -> y (n x)")
+        tiles = strips.view(len(down), -1, size) @ across.mT
+        return rearrange(tiles, "w (i n) j -> n w (i j)", i=KERNEL)
