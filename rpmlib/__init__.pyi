@@ -3,10 +3,12 @@ from .data.datasets import open_dataset as open_dataset
 from .data.generate import generate as generate
 from .data.io.cache import load as load
 from .data.io.pictures import from_pictures as from_pictures
+from .data.io.prompts import export_prompts as export_prompts
 from .data.puzzle import Puzzle as Puzzle
 from .experiments.audit import Audit as Audit
 from .experiments.listing import list_runs as list_runs
 from .experiments.paper_table import paper_table as paper_table
+from .experiments.replies import Replies as Replies
 from .experiments.results import Results as Results
 from .experiments.results import reference_results as reference_results
 from .experiments.sweep import Sweep as Sweep

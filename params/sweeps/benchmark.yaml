@@ -25,6 +25,9 @@ presets:
         SRAN: 910
         DCNet: 1500
         MRNet: 1800
+        SCL: 1600
+        PredRNet: 890
+        PoNG: 820
   paper:
     budget: {means: each trained as long as its own protocol says}
 rows:
@@ -51,3 +54,6 @@ rows:
   SRAN: {model: sran, published: [SRAN, SRAN (no contrast)]}
   DCNet: {model: dcnet, published: [DCNet, DCNet (contrast)]}
   MRNet: {model: mrnet, published: [MRNet, MRNet (no contrast)]}
+  SCL: {model: scl, published: SCL}
+  PredRNet: {model: predrnet, published: PredRNet}
+  PoNG: {model: pong}

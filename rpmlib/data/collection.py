@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import product
 from os import PathLike
 from typing import Any, overload
 
@@ -14,9 +15,9 @@ from rpmlib.config import check_whole
 from rpmlib.data.io.export import export_puzzles
 from rpmlib.data.labels import RULE_FILTERS, attribute_arrays, have_rule
 from rpmlib.data.puzzle import Puzzle, Store, rolled_candidates
-from rpmlib.data.records import NO_SPLIT, SPLIT_NAMES, SPLITS
+from rpmlib.data.records import NO_SPLIT, PANEL_FIELDS, SPLIT_NAMES, SPLITS
 from rpmlib.puzzles.drawing import SIDE, Pixels, resize
-from rpmlib.puzzles.layouts import LAYOUT_NAMES, SHORT_NAMES, layout_names
+from rpmlib.puzzles.layouts import LAYOUT_NAMES, LINES, SHORT_NAMES, layout_names
 from rpmlib.puzzles.symbols import NO_RULE
 
 MAX_SIZE = 2048  # of a panel that `pixels` gives: one puzzle then takes 64 MiB
@@ -64,6 +65,10 @@ class Puzzles:
         """Return one field of `records.RECORD` for every puzzle."""
         return np.asarray(self._store.records[name][self._rows])
 
+    def records(self) -> NDArray[np.void]:
+        """Return a copy of every puzzle's `records.RECORD`."""
+        return np.array(self._store.records[self._rows])
+
     @property
     def is_generated(self) -> bool:
         return not self.column("side").any()
@@ -79,6 +84,10 @@ class Puzzles:
     @property
     def has_entities(self) -> NDArray[np.bool_]:
         return np.asarray(self.column("entities").any(axis=(1, 2)))
+
+    @property
+    def has_mesh(self) -> NDArray[np.bool_]:
+        return np.asarray(self.column("mesh_rule") > 0)
 
     def select(
         self,
@@ -103,13 +112,16 @@ class Puzzles:
     def have_rule(self, rule: str) -> NDArray[np.bool_]:
         if rule not in RULE_FILTERS:
             raise ValueError(f"unknown rule {rule!r}; choose from {', '.join(RULE_FILTERS)}")
-        return have_rule(self._store.records[self._rows], rule)
+        return have_rule(self.records(), rule)
 
     def attributes(self) -> dict[str, NDArray[Any]]:
         """Return each panel's Number, Type, Size, Color and Position: see `attribute_arrays`."""
         if not self.has_entities.all():
             raise ValueError(f"{self.name} lacks XML files, so its attributes are unknown")
-        return attribute_arrays(self.column("layout"), self.column("entities"))
+        arrays = attribute_arrays(self.column("layout"), self.column("entities"))
+        if self.has_mesh.any():
+            arrays["Mesh"] = self.column("mesh")[..., None] >> np.arange(len(LINES)) & 1 > 0
+        return arrays
 
     def spread(self, count: int | None) -> "Puzzles":
         """Keep at most `count` puzzles, evenly spaced, and so from every layout."""
@@ -124,9 +136,9 @@ class Puzzles:
         records = store.records
         targets = np.random.default_rng(0).permutation(len(self)) % 8
         turns = (targets - records["target"]) % 8
-        for turn in range(8):
+        for turn, name in product(range(8), PANEL_FIELDS):
             own = turns == turn
-            records["entities"][own] = records["entities"][own][:, rolled_candidates(turn)]
+            records[name][own] = records[name][own][:, rolled_candidates(turn)]
         records["target"], records["turn"] = targets, (records["turn"] + turns) % 8
         return Puzzles(replace(store, name=f"{self.name} (answers spread)"))
 
@@ -192,14 +204,8 @@ class Puzzles:
     def fingerprint(self, entities: bool = False) -> str:
         """Hash all that training can see: it changes with the content, not with its location."""
         digest = hashlib.sha256()
-        for name in (
-            "layout",
-            "split",
-            "target",
-            "rules",
-            "ordered_hash",
-            *["entities"] * entities,
-        ):
+        names = ["layout", "split", "target", "rules", "ordered_hash", *["entities"] * entities]
+        for name in names:
             digest.update(self.column(name).tobytes())
         return digest.hexdigest()[:16]
 

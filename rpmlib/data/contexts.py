@@ -4,7 +4,7 @@ import numpy as np
 
 from rpmlib.data.collection import Puzzles
 from rpmlib.data.puzzle import Store
-from rpmlib.data.records import RECORD
+from rpmlib.data.records import PANEL_FIELDS
 
 CONTEXTS = ("intact", "blank", "swapped")
 
@@ -16,15 +16,16 @@ def with_context(puzzles: Puzzles, context: str) -> Puzzles:
     """
     if context not in CONTEXTS:
         raise ValueError(f"unknown context {context!r}; choose from {', '.join(CONTEXTS)}")
-    records = np.empty(len(puzzles), RECORD)
-    for name in RECORD.names or ():
-        records[name] = puzzles.column(name)
+    records = puzzles.records()
     if context == "blank":
-        records["entities"][:, :8] = 0
+        for name in PANEL_FIELDS:
+            records[name][:, :8] = 0
     if context == "swapped":
         for layout in np.unique(records["layout"]):
             (own,) = np.nonzero(records["layout"] == layout)
             others = records[np.roll(own, 1)]
-            records["entities"][own, :8] = others["entities"][:, :8]
-            records["rules"][own], records["uniform"][own] = others["rules"], others["uniform"]
+            for name in PANEL_FIELDS:
+                records[name][own, :8] = others[name][:, :8]
+            for name in ("rules", "uniform", "mesh_rule"):
+                records[name][own] = others[name]
     return Puzzles(Store(puzzles.name, records))

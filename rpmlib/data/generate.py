@@ -26,7 +26,7 @@ def generate(
     seed: int = 0,
     layouts: str | Iterable[str] = "all",
 ) -> Puzzles:
-    """Make `raven`, `iraven`, `raven_fair` or a regime's puzzles, split 6:2:2 by their last digit.
+    """Make `raven`, `iraven`, `raven_fair`, `iraven_mesh` or a regime, split 6:2:2 by last digit.
 
     Puzzle i depends only on the seed, its layout and i, so a smaller set is a prefix of a larger
     one. The three datasets share their contexts and answers.
@@ -93,5 +93,5 @@ def _records(dataset: str, layout: str, numbers: Iterable[int], seed: int) -> by
 def _record(dataset: str, layout: str, number: int, seed: int | str, split: int) -> bytes:
     symbols, target = make_puzzle(dataset, LAYOUTS[layout], number, seed, SPLITS[split] == "test")
     fields = symbol_fields(symbols)
-    fields |= symbol_hashes(fields["layout"], fields["entities"], target)
+    fields |= symbol_hashes(fields["layout"], fields["entities"], target, fields.get("mesh"))
     return as_record(fields | {"split": split, "number": number, "target": target})

@@ -14,12 +14,14 @@ from rpmlib.puzzles.symbols import (
     MAX_ENTITIES,
     NO_LABEL,
     NO_RULE,
+    RULE_CLASSES,
     RULE_NAMES,
     unpack_entity,
     unpack_rules,
 )
 
 _RULED = ("Number", *LOOKS)  # the attributes of a component's four rules
+_OF_MESH = len(_RULED)  # the place of the mesh's rule, after those four
 _CONSTANT, _POSITION_PROGRESSION, _POSITION_DISTRIBUTION = 0, 4, 6  # classes: see pack_rules
 # For each layout: where its slots stand in SLOTS, and how many belong to its first component.
 _SLOT_NUMBERS = np.array(
@@ -36,6 +38,10 @@ def _rule_filters() -> dict[str, list[tuple[int, int]]]:
             rule = unpack_rules([c * (i == place) for i in range(4)] + [NO_RULE] * 4)[0][place]
             filters[rule.name].append((place, c))
             filters[f"{rule.name} on {rule.attribute}"] = [(place, c)]
+    for c in range(RULE_CLASSES):
+        rule = unpack_rules([c, 0, 0, 0])[0][0]
+        filters[rule.name].append((_OF_MESH, c))
+        filters[f"{rule.name} on mesh {rule.attribute}"] = [(_OF_MESH, c)]
     return filters
 
 
@@ -65,8 +71,13 @@ def have_rule(records: NDArray[np.void], phrase: str) -> NDArray[np.bool_]:
     without_xml = ~records["entities"][:, 0].any(axis=1, keepdims=True)
     at_work[..., 1:] &= (keep_shapes | records["uniform"] | without_xml)[..., None]
     at_work |= classes != _CONSTANT
-    found = [(classes[..., i] == c) & at_work[..., i] for i, c in RULE_FILTERS[phrase]]
-    return np.asarray(np.any(found, axis=(0, 2)))
+    found = [
+        records["mesh_rule"] == 1 + c
+        if i == _OF_MESH
+        else ((classes[..., i] == c) & at_work[..., i]).any(axis=1)
+        for i, c in RULE_FILTERS[phrase]
+    ]
+    return np.asarray(np.any(found, axis=0))
 
 
 def attribute_arrays(layouts_N: NDArray[Any], codes_NPE: NDArray[Any]) -> dict[str, NDArray[Any]]:

@@ -61,9 +61,9 @@ def question_keys(puzzles: Puzzles, symbols: bool = True, draw: bool = False) ->
     """
     keys = np.repeat(puzzles.column("question_hash")[:, None], 2, axis=1)
     loaded = puzzles.column("side") > 0
-    layouts, entities, targets = map(puzzles.column, ("layout", "entities", "target"))
+    layouts, entities, targets, mesh = map(puzzles.column, ("layout", "entities", "target", "mesh"))
     for i in np.flatnonzero(loaded & puzzles.has_entities & symbols):
-        keys[i, 1] = symbol_hashes(layouts[i], entities[i], targets[i])["question_hash"]
+        keys[i, 1] = symbol_hashes(layouts[i], entities[i], targets[i], mesh[i])["question_hash"]
     for i in np.flatnonzero(~loaded & draw):
         keys[i, 1] = pixel_hashes(puzzles[int(i)].images, targets[i])["question_hash"]
     return keys

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from rpmlib.data.records import SPLIT_NAMES
 from rpmlib.puzzles.drawing import SIDE, Pixels, draw, resize
 from rpmlib.puzzles.layouts import LAYOUT_NAMES, LAYOUTS
-from rpmlib.puzzles.symbols import Rule, Symbols, unpack_panel, unpack_rules
+from rpmlib.puzzles.symbols import Rule, Symbols, unpack_mesh, unpack_panel, unpack_rules
 
 
 class Blob:
@@ -90,7 +90,7 @@ class Puzzle:
         """The same, at the size that they have in the puzzle's file."""
         record = self._record
         if self._blob is None:
-            return draw(LAYOUTS[self.layout], record["entities"].tolist())
+            return draw(LAYOUTS[self.layout], record["entities"].tolist(), record["mesh"].tolist())
         side = int(record["side"])
         packed = self._blob.read(record["start"] + record["name_length"], record["pixels_length"])
         try:
@@ -105,8 +105,13 @@ class Puzzle:
 
     @property
     def rules(self) -> tuple[tuple[Rule, ...], ...]:
-        """Four rules a component, or none where the files do not give them."""
-        return unpack_rules(self._record["rules"].tolist())
+        """Four rules a component, or none where the files do not give them. A mesh's come last."""
+        of_mesh = [int(self._record["mesh_rule"]) - 1, 0, 0, 0]
+        return unpack_rules(self._record["rules"].tolist() + of_mesh)
+
+    @property
+    def has_mesh(self) -> bool:
+        return bool(self._record["mesh_rule"])
 
     @cached_property
     def symbols(self) -> Symbols | None:
@@ -116,6 +121,10 @@ class Puzzle:
         layout = LAYOUTS[self.layout]
         panels = tuple(unpack_panel(layout, codes) for codes in self._record["entities"].tolist())
         uniform = tuple(self._record["uniform"].tolist()[: len(layout.components)])
+        if self.has_mesh:
+            meshes = map(unpack_mesh, self._record["mesh"].tolist())
+            panels = tuple((*panel, mesh) for panel, mesh in zip(panels, meshes, strict=True))
+            layout, uniform = layout.with_mesh, (*uniform, True)
         return Symbols(layout, self.rules, uniform, panels)
 
     def __repr__(self) -> str:

@@ -7,8 +7,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rpmlib.puzzles.layouts import LAYOUT_NAMES
-from rpmlib.puzzles.symbols import MAX_ENTITIES, MAX_RULES, Symbols, pack_panel, pack_rules
+from rpmlib.puzzles.layouts import LAYOUT_NAMES, LAYOUTS
+from rpmlib.puzzles.symbols import (
+    MAX_ENTITIES,
+    MAX_RULES,
+    Rule,
+    Symbols,
+    pack_mesh,
+    pack_panel,
+    pack_rules,
+)
 
 SPLITS = ("train", "val", "test")
 SPLIT_NAMES = (*SPLITS, "none")  # the last is for files whose names give no split
@@ -23,6 +31,8 @@ RECORD = np.dtype(
         ("rules", "i1", (MAX_RULES,)),  # see pack_rules
         ("uniform", "?", (2,)),
         ("entities", "<u2", (16, MAX_ENTITIES)),  # see pack_panel; all zero without XML
+        ("mesh_rule", "u1"),  # 0 without a mesh, or else 1 + the class of its first rule
+        ("mesh", "<u2", (16,)),  # see pack_mesh
         ("ordered_hash", "<u8"),  # of the 16 pictures
         ("unordered_hash", "<u8"),  # the same, in whatever order they stand
         ("question_hash", "<u8"),  # of the context and the answer, whichever of rows 1 and 2 leads
@@ -35,16 +45,34 @@ RECORD = np.dtype(
 )
 
 
+SYMBOL_FIELDS = ("layout", "rules", "uniform", "entities", "mesh_rule", "mesh")
+PANEL_FIELDS = ("entities", "mesh")  # those with a value for each of the 16 panels
+
+
 def symbol_fields(puzzle: Symbols) -> dict[str, Any]:
-    return {
-        "layout": LAYOUT_NAMES.index(puzzle.layout.name),
-        "rules": pack_rules(puzzle.rules),
-        "uniform": (*puzzle.uniform, False)[:2],
-        "entities": np.array([pack_panel(puzzle.layout, panel) for panel in puzzle.panels], "<u2"),
+    layout = LAYOUTS[puzzle.layout.name]  # without the mesh
+    count = len(layout.components)
+    fields = {
+        "layout": LAYOUT_NAMES.index(layout.name),
+        "uniform": (*puzzle.uniform[:count], False)[:2],
+        "entities": np.array([pack_panel(layout, panel[:count]) for panel in puzzle.panels], "<u2"),
     }
+    if puzzle.layout.has_mesh:
+        fields["mesh"] = np.array([pack_mesh(panel[-1]) for panel in puzzle.panels], "<u2")
+    return fields | rule_fields(puzzle.rules[:count], *puzzle.rules[count:])
 
 
-def symbol_hashes(layout: int, entities: NDArray[Any], target: int) -> dict[str, int]:
+def rule_fields(
+    of_shapes: Sequence[Sequence[Rule]], of_mesh: Sequence[Rule] = ()
+) -> dict[str, Any]:
+    return {"rules": pack_rules(of_shapes), "mesh_rule": 1 + pack_rules([of_mesh])[0]}
+
+
+def symbol_hashes(
+    layout: int, entities: NDArray[Any], target: int, mesh: NDArray[Any] | None = None
+) -> dict[str, int]:
+    if mesh is not None and mesh.any():
+        entities = np.column_stack([entities, mesh])
     return _hashes([bytes([layout]) + panel.tobytes() for panel in entities], target)
 
 

@@ -1,6 +1,6 @@
 """What lies behind a solver's accuracy: shortcuts, errors and confidence."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property, lru_cache
 from os import PathLike
 from typing import Annotated, Any
@@ -18,9 +18,11 @@ from rpmlib.data.collection import Puzzles
 from rpmlib.data.contexts import CONTEXTS, with_context
 from rpmlib.data.generate import generate_test
 from rpmlib.data.labels import RULE_FILTERS
+from rpmlib.data.screenshots import CHANGES, Change, changed
+from rpmlib.experiments.replies import Replies
 from rpmlib.models.registry import Model
 from rpmlib.puzzles.candidates import VARIANT_TITLES
-from rpmlib.puzzles.generator import DATASET_TITLES
+from rpmlib.puzzles.generator import DATASET_TITLES, MESH_DATASET
 from rpmlib.puzzles.layouts import SHORT_NAMES, layout_names
 from rpmlib.puzzles.symbols import LOOKS, Panel
 from rpmlib.training.evaluation import (
@@ -37,6 +39,7 @@ ATTRIBUTES = ("Number", "Position", *LOOKS)
 # Right answers are a little more regular than wrong ones, so even a candidate seen alone tells
 # something. A flag takes twice chance, at the low end of the 95% interval.
 SUSPICIOUS = 2 * CHANCE
+_CHUNK = 2000  # puzzles whose changed pictures are held at once
 _test_puzzles = lru_cache(4)(generate_test)  # every context and every solver meets the same ones
 
 
@@ -61,10 +64,13 @@ class Audit:
             raise ValueError(f"puzzles is a {type(puzzles).__name__}; expected rpmlib.Puzzles")
         if isinstance(solver, str | PathLike):
             solver = Run(solver)
-        self.run = solver if isinstance(solver, Run) else None
-        self._solver = solver.load_model(model, device) if isinstance(solver, Run) else solver
+        self.run = solver if isinstance(solver, Run) and not isinstance(solver, Replies) else None
+        self._solver: Any = self.run.load_model(model, device) if self.run else solver
         name = getattr(solver, "__name__", type(solver).__name__)
         self.title: str = getattr(solver, "title", name)
+        if isinstance(solver, Replies) and puzzles is None:
+            puzzles = solver.answered
+            self.title += f", less {len(solver.unread):,} unread" * (len(solver.unread) > 0)
         self._puzzles, self._accuracies = puzzles, dict[tuple[str, str], pd.DataFrame]()
 
     def scores(self, puzzles: Puzzles) -> NDArray[Any]:
@@ -75,6 +81,11 @@ class Audit:
                 f"{self.title} gave scores of shape {np.shape(scores)}, not ({len(puzzles)}, 8)"
             )
         values = np.asarray(scores, float)
+        if isinstance(solver, Replies) and np.isnan(values).any():
+            raise ValueError(
+                f"this check needs other puzzles than those that {solver.model_title} answered; "
+                "replies have by_rule and mistakes"
+            )
         # Minus infinity may rule out some candidates, but not all.
         for bad in np.flatnonzero(~np.isfinite(values.max(axis=1)))[:1]:
             raise ValueError(f"{self.title} gives {puzzles[bad].name} scores that are not finite")
@@ -94,11 +105,16 @@ class Audit:
         """Return the accuracy on each dataset, with the context intact, blank, or another's.
 
         The datasets share their contexts and answers, and differ only in the wrong candidates.
+        A solver of I-RAVEN-Mesh is tested on that too.
         """
+        if self._puzzles is not None:
+            with_mesh = bool(self._puzzles.has_mesh.any())
+        else:
+            with_mesh = bool(self.run and self.run.settings["dataset"] == MESH_DATASET)
         rows = {
-            (title, context): self.accuracy(dataset, context).loc["all"]
+            (DATASET_TITLES[dataset], context): self.accuracy(dataset, context).loc["all"]
             for context in contexts
-            for dataset, title in VARIANT_TITLES.items()
+            for dataset in [*VARIANT_TITLES, *[MESH_DATASET] * with_mesh]
         }
         table = pd.DataFrame(rows).T.rename_axis(["dataset", "context"]).astype({"count": int})
         return table.reset_index()
@@ -154,6 +170,21 @@ class Audit:
         table = self.accuracy(dataset).drop("all")
         return table.assign(trained=table.index.isin(seen))
 
+    def robustness(self, changes: Mapping[str, Change] = CHANGES) -> pd.DataFrame:
+        """Return the accuracy after each change to the pictures, and the points that it costs."""
+        if isinstance(self._solver, Replies):
+            raise ValueError("replies cannot be asked again about other pictures")
+        puzzles, clean = self.examined
+        scores = {"unchanged": clean}
+        for name, change in changes.items():
+            starts = range(0, len(puzzles), _CHUNK)
+            parts = (changed(puzzles[i : i + _CHUNK], change) for i in starts)
+            scores[name] = np.concatenate(list(map(self.scores, parts)))
+        targets = puzzles.column("target")
+        rows = {k: with_interval(pd.Series(v.argmax(1) == targets)) for k, v in scores.items()}
+        table = pd.DataFrame(list(rows.values()), pd.Index(rows, name="change"))
+        return table.assign(drop=table["accuracy"].iloc[0] - table["accuracy"])
+
     def by_rule(self) -> pd.DataFrame:
         """Return the accuracy on the puzzles that have each rule on each attribute."""
         puzzles, scores = self.examined
@@ -176,16 +207,16 @@ class Audit:
         for puzzle, choice in zip(puzzles[failed], scores.argmax(1)[failed], strict=True):
             assert puzzle.symbols is not None
             candidates = puzzle.symbols.panels[8:]
-            gaps = [differences(candidates[puzzle.target], panel) for panel in candidates]
+            answer = candidates[puzzle.target]
+            gaps = [differences(answer, panel, puzzle.has_mesh) for panel in candidates]
             chosen.append(gaps[choice])
             offered += gaps[: puzzle.target] + gaps[puzzle.target + 1 :]
         shares = {"the wrong choice": chosen, "any wrong candidate": offered}
-        return pd.DataFrame(
-            {
-                k: 100 * pd.DataFrame(v, columns=ATTRIBUTES, dtype=float).mean()
-                for k, v in shares.items()
-            }
+        names = [*ATTRIBUTES, "Mesh"]
+        table = pd.DataFrame(
+            {k: 100 * pd.DataFrame(v, columns=names, dtype=float).mean() for k, v in shares.items()}
         )
+        return table if puzzles.has_mesh.any() else table.drop("Mesh")
 
     def calibration(self, bins: int = 10) -> pd.DataFrame:
         """Bin puzzles by confidence, the top of their softmax, and give each bin's accuracy."""
@@ -213,7 +244,8 @@ class Audit:
         Lopsided answers are spread first, or a liking for one place would pass for skill.
         """
         puzzles = self._test
-        if lopsided(puzzles.column("target")):
+        shuffled = isinstance(self._solver, Replies)  # its prompts had their own order
+        if lopsided(puzzles.column("target")) and not shuffled:
             puzzles = puzzles.with_even_targets()
         scores = self.scores(puzzles)
         self._check_varied(scores, puzzles)
@@ -275,12 +307,16 @@ def lopsided(targets: NDArray[Any]) -> bool:
     return bool(8 * binom.sf(most - 1, len(targets), 1 / 8) < 1e-3)
 
 
-def differences(answer: Panel, other: Panel) -> list[bool]:
-    """Say in which of `ATTRIBUTES` a candidate departs from the answer."""
+def differences(answer: Panel, other: Panel, mesh: bool = False) -> list[bool]:
+    """Say in which of `ATTRIBUTES` a candidate's shapes depart from the answer's, and then
+    whether its mesh does."""
+    other_lines = mesh and answer[-1].Position != other[-1].Position
+    if mesh:
+        answer, other = answer[:-1], other[:-1]
     found = set()
     for a, b in zip(answer, other, strict=True):
         if len(a.Position) == len(b.Position):
             found |= {n for n in ATTRIBUTES[1:] if sorted(getattr(a, n)) != sorted(getattr(b, n))}
         else:  # more or fewer of the same shapes is a change of Number alone
             found |= {"Number", *(n for n in LOOKS if {*getattr(b, n)} - {*getattr(a, n)})}
-    return [name in found for name in ATTRIBUTES]
+    return [*(name in found for name in ATTRIBUTES), other_lines]

@@ -41,6 +41,9 @@ def paper_table(
 
         cells = means.map("{:.1f}".format) + spreads.map(lambda x: f" ± {x:.1f}" * pd.notna(x))
         cells.insert(0, "seeds", [str(len(own)) for own in rows.values()])
+        unread = [own[0].metrics.get("unread") for own in rows.values()]
+        if None not in unread:
+            cells["unread"] = list(map(str, unread))
         daggers = theirs.map("{:.1f}".format, na_action="ignore").rename(lambda name: f"{name} †")
         cells = pd.concat([cells, daggers]).fillna(NO_VALUE).astype(str)
         best = (means.round(1) == means.round(1).max()).reset_index(drop=True).stack()
@@ -48,6 +51,8 @@ def paper_table(
         parts.append(Part(heading, cells.reset_index(names="method"), list(best[best].index)))
 
         ours = means.join(spreads.add_suffix(" sd")).assign(seeds=list(map(len, rows.values())))
+        if None not in unread:
+            ours["unread"] = unread
         both = pd.concat([ours.assign(published=False), theirs.assign(published=True)])
         numbers.append(both.reset_index(names="method").assign(conditions=conditions))
     if not parts:

@@ -13,6 +13,7 @@ from rpmlib import workspace
 from rpmlib.config import check_names
 from rpmlib.experiments import saved
 from rpmlib.experiments.published import published_by_name
+from rpmlib.experiments.replies import Replies
 from rpmlib.experiments.search import best_validation
 from rpmlib.experiments.statistics import Estimate, estimate
 from rpmlib.experiments.tables import Table, grouped_table
@@ -57,6 +58,9 @@ class Results:
 
     def save(self, file: str | PathLike[str]) -> None:
         """Write one JSON file, which holds the runs' settings, logs and predictions."""
+        for run in (run for runs in self.rows.values() for run in runs):
+            if isinstance(run, Replies):
+                raise ValueError(f"replies are not saved with runs; keep {run.folder} itself")
         names = ("title", "rows", "published", "budgets", "trials")
         saved.write(workspace.locate(file), **{name: getattr(self, name) for name in names})
 
@@ -141,6 +145,8 @@ class Results:
                     gain = self.difference(label, labels[0])
                     line |= dict(zip(_DIFFERENCE, gain, strict=True)) | {"verdict": gain.verdict}
                 line["parameters"] = runs[0].metrics["parameters"]
+                if isinstance(runs[0], Replies):
+                    line["unread"] = len(runs[0].unread)
                 if label in self.trials:
                     line["lr"] = runs[0].settings["lr"]
                 if label in self.budgets:
@@ -151,6 +157,7 @@ class Results:
         columns = ["conditions", "row", *(f"seed {seed}" for seed in seeds), *Estimate._fields]
         columns += ["against", *_DIFFERENCE, "verdict", "parameters"]
         columns += ["lr"] * bool(self.trials) + ["steps", "minutes"] * bool(self.budgets)
+        columns += ["unread"] * any("unread" in line for line in lines)
         return pd.DataFrame(lines, columns=[*columns, "published", "published in"])
 
     def search(self) -> pd.DataFrame:
@@ -277,6 +284,8 @@ def _in_words(run: Run, budget: str | None) -> str:
         data += ", from earlier weights"
     if s["layouts"] != "all":
         data += f" ({', '.join(SHORT_NAMES[name] for name in s['layouts'].split(','))})"
+    if isinstance(run, Replies):
+        return f"{data}; replies to {len(run.puzzles):,} prompts, where unread ones count as wrong"
     length = budget or f"{'up to ' * bool(s['patience'])}{_allowed(run, 3):,} puzzles seen"
     return (
         f"{data}; supervision: {s['supervision']}; {s['preset']} preset, {length}; "

@@ -28,7 +28,8 @@ _LATEX = {char: rf"\{char}" for char in "&%$#_{}"} | {
     "[": "{[}",
     "*": "{*}",
 }
-_FORMATS = {"difference": "{:+.1f}", "lr": "{:g}", "parameters": "{:,.0f}", "steps": "{:,.0f}"}
+_FORMATS = {"difference": "{:+.1f}", "lr": "{:g}"}
+_FORMATS |= dict.fromkeys(["parameters", "steps", "unread"], "{:,.0f}")
 
 
 class Part(NamedTuple):

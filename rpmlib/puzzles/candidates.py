@@ -9,7 +9,7 @@ from functools import cache
 from math import comb
 
 from rpmlib.puzzles.drawing import outline
-from rpmlib.puzzles.layouts import SIZES, TYPE_NAMES, Slot
+from rpmlib.puzzles.layouts import MESH, SIZES, TYPE_NAMES, Slot
 from rpmlib.puzzles.rng import Rng
 from rpmlib.puzzles.rules import Matrix, Slots
 from rpmlib.puzzles.symbols import LOOKS, Group, Panel
@@ -183,15 +183,16 @@ def _raven_fair(pool: _Pool) -> bool:
 
 def _iraven(pool: _Pool) -> bool:
     """Take every combination of old and new values, so that no value is in the majority."""
-    chosen = pool.rng.sample(pool.changeable, min(3, len(pool.changeable)))
+    chosen = _three_attributes(pool)
     panels = [pool.answer]
     for c, name in chosen:
         if name != "Number":
             change = _new_value(pool, c, name)
             panels += [_with(panel, c, change(panel[c])) for panel in panels]
-    for c in [c for c, name in chosen if name == "Number"]:
+    counted = [c for c, name in chosen if name == "Number"]
+    for c in counted:
         if (c, "Position") not in chosen:
-            changes = _new_counts(pool, c, 8 // len(panels) - 1)
+            changes = _new_counts(pool, c, 8 // len(panels) - 1 if c == counted[-1] else 1)
             panels += [_with(panel, c, change(panel[c])) for change in changes for panel in panels]
         elif len(chosen) == 2:
             panels += [
@@ -205,6 +206,16 @@ def _iraven(pool: _Pool) -> bool:
             unmoved = pool.answer[c].Position
             panels += [_with(p, c, pair[p[c].Position != unmoved](p[c])) for p in panels]
     return all(pool.offer(panel) for panel in panels[1:])
+
+
+def _three_attributes(pool: _Pool) -> list[Attribute]:
+    """Choose at most three. A mesh is always among them, with one of its two or with both."""
+    rng, changeable = pool.rng, pool.changeable
+    own = [(c, name) for c, name in changeable if pool.matrices[c].component is MESH]
+    if not own or len(changeable) <= 3:
+        return list(rng.sample(changeable, min(3, len(changeable))))
+    taken = rng.sample(own, rng.choice(range(1, len(own) + 1)))
+    return [*taken, *rng.sample(changeable[: -len(own)], 3 - len(taken))]
 
 
 def _new_value(pool: _Pool, c: int, name: str) -> Change:

@@ -7,6 +7,7 @@ and works out steps and signs from the context.
 from collections.abc import Sequence
 from typing import TypeVar
 
+from rpmlib.puzzles.layouts import MESH, QUARTER_TURN, Component
 from rpmlib.puzzles.symbols import Group, Rule, Symbols
 
 T = TypeVar("T")
@@ -55,7 +56,7 @@ def _holds(puzzle: Symbols, c: int, rule: Rule, cells: list[Group]) -> bool:
 def _fitting_steps(puzzle: Symbols, c: int, rule: Rule, cells: list[Group]) -> list[int]:
     if rule.attribute.endswith("Position"):
         sets = _rows([frozenset(cell.Position) for cell in cells])
-        return _steps_on_sets(rule, sets, len(puzzle.layout.components[c].slots))
+        return _steps_on_sets(rule, sets, puzzle.layout.components[c])
     if rule.attribute == "Number":
         return _steps_on_levels(rule, _rows([len(cell.Position) for cell in cells]))
     looks = [getattr(cell, rule.attribute) for cell in cells]
@@ -80,15 +81,18 @@ def _steps_on_levels(rule: Rule, rows: list[Sequence[int]]) -> list[int]:
     return [0] if _latin(rows) else []
 
 
-def _steps_on_sets(rule: Rule, rows: list[Sequence[frozenset[int]]], slots: int) -> list[int]:
+def _steps_on_sets(
+    rule: Rule, rows: list[Sequence[frozenset[int]]], component: Component
+) -> list[int]:
     def moved(filled: frozenset[int], d: int) -> set[int]:
-        return {(slot + d) % slots for slot in filled}
+        return {(slot + d) % len(component.slots) for slot in filled}
 
     if rule.name == "Arithmetic":
         return [s for s in (1, -1) if all(c == (a | b if s > 0 else a - b) for a, b, c in rows)]
     if rule.name == "Distribute_Three":
         return [0] if _latin(rows) else []
-    steps = (0,) if rule.name == "Constant" else sorted(STEPS, key=abs)
+    moves = (-QUARTER_TURN, QUARTER_TURN) if component is MESH else sorted(STEPS, key=abs)
+    steps = (0,) if rule.name == "Constant" else moves
     return [d for d in steps if all(moved(a, d) == b and moved(b, d) == c for a, b, c in rows)]
 
 

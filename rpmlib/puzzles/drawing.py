@@ -12,8 +12,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from rpmlib.puzzles.layouts import ANGLES, GREYS, SIZES, TYPE_NAMES, Layout, Slot
-from rpmlib.puzzles.symbols import unpack_entity
+from rpmlib.puzzles.layouts import ANGLES, GREYS, LINES, SIZES, TYPE_NAMES, Layout, Slot
+from rpmlib.puzzles.symbols import unpack_entity, unpack_mesh
 
 SIDE = 160
 Pixels = NDArray[np.uint8]
@@ -22,8 +22,8 @@ Box = tuple[slice, slice]
 _FILL, _EDGE = 1, 2
 
 
-def draw(layout: Layout, panels: Sequence[Sequence[int]]) -> Pixels:
-    """Return (len(panels), 160, 160) pixels for panels packed by `pack_panel`."""
+def draw(layout: Layout, panels: Sequence[Sequence[int]], meshes: Sequence[int] = ()) -> Pixels:
+    """Return (len(panels), 160, 160) pixels for panels packed by `pack_panel` and `pack_mesh`."""
     ink = np.zeros((len(panels), SIDE, SIDE), np.uint8)
     nested = layout.structure == "Out_In"  # elsewhere, the boxes of two entities never meet
     for canvas, codes in zip(ink, panels, strict=True):
@@ -39,7 +39,18 @@ def draw(layout: Layout, panels: Sequence[Sequence[int]]) -> Pixels:
         ink[:, :, SIDE // 2] = 255
     elif layout.structure == "Up_Down":
         ink[:, SIDE // 2] = 255
+    for canvas, bits in zip(ink, meshes, strict=False):
+        if bits:
+            _draw_mesh(canvas, bits)
     return np.invert(ink, out=ink)
+
+
+def _draw_mesh(canvas: Pixels, bits: int) -> None:
+    """Each line is three pixels wide, and its middle runs one pixel past either end."""
+    for slot in unpack_mesh(bits).Position:
+        top, left, bottom, right = (int(SIDE * end) for end in LINES[slot])
+        canvas[top - 1 : bottom + 2, left : right + 1] = 255
+        canvas[top : bottom + 1, left - 1 : right + 2] = 255
 
 
 def resize(panels: Pixels, out: Pixels) -> None:

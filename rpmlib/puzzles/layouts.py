@@ -1,7 +1,7 @@
 """The seven layouts: where entities may stand, and which levels they may take."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -28,22 +28,53 @@ class Component:
     slots: tuple[Slot, ...]
     sizes: range = range(len(SIZES))
     colors: range = range(len(GREYS))
+    types: range = range(1, len(TYPE_NAMES) + 1)
+    angles: range = range(len(ANGLES))
 
     @cached_property
     def levels(self) -> dict[str, range]:
         """The levels that each attribute may take here."""
         return {
             "Number": range(1, len(self.slots) + 1),
-            "Type": range(1, len(TYPE_NAMES) + 1),
+            "Type": self.types,
             "Size": self.sizes,
             "Color": self.colors,
-            "Angle": range(len(ANGLES)),
+            "Angle": self.angles,
         }
+
+
+# I-RAVEN-Mesh lays a last component over any layout: lines, on the edges of a 2 by 2 grid. They
+# are listed by their ends, (row, column, row, column), so that three places on is a quarter turn.
+_NEAR, _MID, _FAR = 0.08, 0.5, 0.92
+LINES = (
+    (_NEAR, _NEAR, _MID, _NEAR),
+    (_MID, _NEAR, _FAR, _NEAR),
+    (_MID, _NEAR, _MID, _MID),
+    (_FAR, _NEAR, _FAR, _MID),
+    (_FAR, _MID, _FAR, _FAR),
+    (_MID, _MID, _FAR, _MID),
+    (_MID, _FAR, _FAR, _FAR),
+    (_NEAR, _FAR, _MID, _FAR),
+    (_MID, _MID, _MID, _FAR),
+    (_NEAR, _MID, _NEAR, _FAR),
+    (_NEAR, _NEAR, _NEAR, _MID),
+    (_NEAR, _MID, _MID, _MID),
+)
+QUARTER_TURN, LINE_TYPE = 3, 6
+MESH = Component(
+    "Mesh",
+    "Mesh_Layout",
+    tuple(Slot((top + bottom) / 2, (left + right) / 2, 0) for top, left, bottom, right in LINES),
+    sizes=range(1),
+    colors=range(1),
+    types=range(LINE_TYPE, LINE_TYPE + 1),
+    angles=range(1),
+)
 
 
 @dataclass(frozen=True, eq=False)
 class Layout:
-    """One or two components; `flags` are the ones of the files' `meta_structure`."""
+    """One or two components, and perhaps the mesh. `flags` are the ones of `meta_structure`."""
 
     name: str
     short: str
@@ -55,6 +86,14 @@ class Layout:
     def slots(self) -> tuple[Slot, ...]:
         """The slots of both components, in drawing order."""
         return tuple(slot for component in self.components for slot in component.slots)
+
+    @cached_property
+    def with_mesh(self) -> "Layout":
+        return replace(self, components=(*self.components, MESH))
+
+    @property
+    def has_mesh(self) -> bool:
+        return self.components[-1] is MESH
 
 
 def _grid(centres: tuple[float, ...], side: float) -> tuple[Slot, ...]:

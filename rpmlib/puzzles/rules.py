@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple, TypeVar
 
-from rpmlib.puzzles.layouts import Component
+from rpmlib.puzzles.layouts import MESH, QUARTER_TURN, Component
 from rpmlib.puzzles.regimes import Regime
 from rpmlib.puzzles.rng import Rng
 from rpmlib.puzzles.symbols import LOOKS, Group, Rule
 
 T = TypeVar("T")
 Slots = tuple[int, ...]
+MOST_DRAWN = 9  # a drawn count stops here, though a rule may then bring the mesh to 12 lines
 
 # Each name is equally likely, and then each of its steps or signs: hence four tickets a name.
 _TICKETS = {
@@ -88,10 +89,15 @@ def _feasible_laws(component: Component) -> list[list[Law]]:
             Law(rule, step, starts)
             for rule in rules
             for step in _TICKETS[rule.name]
-            if (starts := _starts(component, rule, step))
+            if (starts := _capped(rule, _starts(component, rule, step)))
         ]
         for rules in choices
     ]
+
+
+def _capped(rule: Rule, values: range) -> range:
+    counts = rule.attribute not in LOOKS
+    return range(values.start, min(values.stop, MOST_DRAWN + 1)) if counts else values
 
 
 def _starts(component: Component, rule: Rule, step: int) -> range:
@@ -123,7 +129,9 @@ def _rotations(rng: Rng, row: Sequence[T]) -> list[T]:
 def _values(rng: Rng, law: Law, levels: range) -> list[int]:
     """Return nine levels of Number, Type, Size or Color under a rule other than Constant."""
     if law.rule.name == "Distribute_Three":
-        return _rotations(rng, rng.sample(levels, 3))
+        while (three := rng.sample(levels, 3))[0] not in law.starts:
+            pass
+        return _rotations(rng, three)
     if law.rule.name == "Progression":
         return [a + i * law.step for a in rng.choices(law.starts, 3) for i in range(3)]
     offset = law.rule.attribute == "Size"  # sizes add as if counted from 1
@@ -131,7 +139,7 @@ def _values(rng: Rng, law: Law, levels: range) -> list[int]:
     while len(values) < 9:
         a = rng.choice(law.starts)
         room = levels[-1] - a if law.step > 0 else a - levels[0]
-        b = rng.choice(range(levels[0], room - offset + 1))
+        b = rng.choice(_capped(law.rule, range(levels[0], room - offset + 1)))
         hides_the_sign = len(values) == 3 and b + offset == 0 == values[1]
         if not hides_the_sign:
             values += [a, b, a + law.step * (b + offset)]
@@ -157,6 +165,9 @@ def _positions(rng: Rng, component: Component, law: Law) -> list[Slots]:
                 three.append(slots)
         return _rotations(rng, three)
     cells: list[Slots] = []
+    step = law.step
+    if component is MESH and step:
+        step = QUARTER_TURN if step > 0 else -QUARTER_TURN
     for a in (fresh(), fresh(), fresh()):
         if law.rule.name == "Arithmetic":
             c: set[int] = set()
@@ -165,5 +176,5 @@ def _positions(rng: Rng, component: Component, law: Law) -> list[Slots]:
                 c = {*a, *b} if law.step > 0 else set(a) - set(b)
             cells += [a, b, tuple(sorted(c))]
         else:  # Constant is a progression by 0
-            cells += [tuple([(slot + i * law.step) % k for slot in a]) for i in range(3)]
+            cells += [tuple([(slot + i * step) % k for slot in a]) for i in range(3)]
     return cells

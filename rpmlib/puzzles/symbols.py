@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from numpy.typing import NDArray
 
-from rpmlib.puzzles.layouts import Layout
+from rpmlib.puzzles.layouts import LINE_TYPE, LINES, Layout
 
 Code = TypeVar("Code", int, NDArray[Any])
 
@@ -82,6 +82,16 @@ def unpack_panel(layout: Layout, codes: Sequence[int]) -> Panel:
     return tuple(groups)
 
 
+def pack_mesh(lines: Group) -> int:
+    """Return a bit for each line that is drawn."""
+    return sum(1 << slot for slot in set(lines.Position))
+
+
+def unpack_mesh(bits: int) -> Group:
+    slots = tuple(slot for slot in range(len(LINES)) if bits >> slot & 1)
+    return Group(slots, *((level,) * len(slots) for level in (LINE_TYPE, 0, 0, 0)))
+
+
 def pack_rules(rules: Sequence[Sequence[Rule]]) -> list[int]:
     """Return a class for each of the eight rules; these are the labels of rule supervision."""
     classes = [
@@ -100,4 +110,5 @@ def unpack_rules(classes: Sequence[int]) -> tuple[tuple[Rule, ...], ...]:
             lead = Rule(RULE_NAMES[first], "Number" if first else "Number/Position")
         return (lead, *(Rule(RULE_NAMES[c], look) for c, look in zip(looks, LOOKS, strict=True)))
 
-    return tuple(component(*classes[i : i + 4]) for i in (0, 4) if classes[i] != NO_RULE)
+    firsts = range(0, len(classes), 4)
+    return tuple(component(*classes[i : i + 4]) for i in firsts if classes[i] != NO_RULE)

@@ -1,5 +1,8 @@
 """Pictures of an audit."""
 
+import textwrap
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 import seaborn as sns
@@ -11,7 +14,8 @@ from rpmlib.experiments.titles import distinct_titles
 from rpmlib.puzzles.layouts import LAYOUTS
 from rpmlib.puzzles.regimes import REGIMES
 from rpmlib.puzzles.symbols import RULE_NAMES
-from rpmlib.training.evaluation import accuracy_table, prediction_table
+from rpmlib.training.evaluation import CHANCE, accuracy_table, prediction_table
+from rpmlib.training.runs import Run
 from rpmlib.views.style import (
     BLUE,
     GREY,
@@ -37,18 +41,39 @@ def plot_contexts(audit: Audit) -> Figure:
     )
 
 
-def plot_answer_sets(*audits: Audit) -> Figure:
+def _by_title(audits: Sequence[Audit]) -> dict[str, Audit]:
     runs = {audit.run.folder: audit.run for audit in audits if audit.run}
     of_runs = dict(zip(runs, distinct_titles(list(runs.values())), strict=True))
-    tables: dict[str, pd.DataFrame] = {}
+    found: dict[str, Audit] = {}
     for audit in audits:
         title = of_runs[audit.run.folder] if audit.run else audit.title
-        if title in tables and not audit.run:
-            title += f" ({len(tables) + 1})"
-        tables[title] = audit.contexts(["intact"]).assign(solver=title)
-    table = pd.concat(tables.values(), ignore_index=True)
+        if title in found and not audit.run:
+            title += f" ({len(found) + 1})"
+        found[title] = audit
+    return found
+
+
+def plot_answer_sets(*audits: Audit) -> Figure:
+    tables = [a.contexts(["intact"]).assign(solver=title) for title, a in _by_title(audits).items()]
+    table = pd.concat(tables, ignore_index=True)
     table["dataset"] += "'s candidates"
     return _bar_figure(table, "solver", "dataset", "The same contexts, under three answer sets")
+
+
+def plot_robustness(*audits: Audit) -> Figure:
+    """Draw each solver's accuracy after each change to the pictures."""
+    columns = {title: a.robustness()["accuracy"] for title, a in _by_title(audits).items()}
+    table = pd.DataFrame(columns).T.rename(lambda title: title.replace(" (", "\n("))
+    figure, axes = new_figure(12, 1.8 + 0.55 * len(table))
+    table.columns = [textwrap.fill(name, 10) for name in table.columns]
+    sns.heatmap(
+        table, annot=True, fmt=".0f", cmap="mako", vmin=CHANCE, vmax=100, cbar=False, ax=axes
+    )
+    axes.set_yticklabels(table.index, parse_math=False)
+    axes.set_title("Accuracy (%) after a change to the pictures")
+    axes.tick_params(rotation=0, labelsize=9)
+    axes.grid(False)
+    return figure
 
 
 def plot_layouts(audit: Audit) -> Figure:
@@ -68,12 +93,14 @@ def plot_errors(audit: Audit) -> Figure:
 
     by_rule = audit.by_rule()
     # Constant holds Number and Position at once.
-    by_rule = by_rule.assign(attribute=by_rule["attribute"].str.split("/")).explode("attribute")
+    both = by_rule["attribute"].str.replace("mesh Number/", "mesh Number/mesh ")
+    by_rule = by_rule.assign(attribute=both.str.split("/")).explode("attribute")
     if len(by_rule):
         grid = by_rule.pivot(index="rule", columns="attribute", values="accuracy")
-        grid = grid.reindex(index=RULE_NAMES, columns=ATTRIBUTES).rename(
-            lambda n: n.replace("_", "\n")
-        )
+        of_mesh = [name for name in grid if name.startswith("mesh")]
+        grid = grid.reindex(index=RULE_NAMES, columns=[*ATTRIBUTES, *of_mesh])
+        grid = grid.rename(lambda name: name.replace("_", "\n"))
+        grid = grid.rename(columns=lambda name: name.replace(" ", "\n"))
         sns.heatmap(grid, annot=True, fmt=".0f", cmap="mako", vmax=100, cbar=False, ax=rules)
         rules.tick_params(rotation=0)
     rules.set(title="Accuracy on puzzles with this rule", xlabel="", ylabel="")
@@ -116,8 +143,7 @@ def regime_table(results: Results) -> pd.DataFrame:
     rows = {}
     for label, runs in results.rows.items():
         for run in runs:
-            regime, test = REGIMES[run.settings["dataset"]], run.predictions
-            shifted = test["layout"].map(lambda name, r=regime: r.shifts(LAYOUTS[name]))
+            test, shifted = run.predictions, _shifted(run)
             rows[label, run.settings["seed"]] = {
                 "validation": run.log.set_index("step")["val_accuracy"][run.metrics["best_step"]],
                 "test": 100 * test["correct"].mean(),
@@ -125,3 +151,19 @@ def regime_table(results: Results) -> pd.DataFrame:
                 "test, layouts without": 100 * test["correct"][~shifted].mean(),
             }
     return pd.DataFrame(rows).T.rename_axis(["held out", "seed"]).round(1)
+
+
+def generalisation_table(results: Results) -> pd.DataFrame:
+    """Return datasets by solvers: the test accuracy on the layouts where a held-out rule shifts."""
+    cells: dict[str, dict[str, float]] = {}
+    for runs in filter(None, results.rows.values()):
+        first = runs[0]
+        dataset = first.dataset_title + ", from earlier weights" * bool(first.init)
+        means = [run.predictions["correct"][_shifted(run)].mean() for run in runs]
+        cells.setdefault(dataset, {})[first.model_title] = 100 * float(np.mean(means))
+    return pd.DataFrame(cells).T.round(1)
+
+
+def _shifted(run: Run) -> pd.Series:
+    regime = REGIMES.get(run.settings["dataset"])
+    return run.predictions["layout"].map(lambda name: not regime or regime.shifts(LAYOUTS[name]))

@@ -21,9 +21,11 @@ from rpmlib.data.generate import generate
 from rpmlib.data.labels import RULE_FILTERS
 from rpmlib.data.puzzle import Puzzle
 from rpmlib.data.records import NO_TARGET, SPLITS
+from rpmlib.experiments.replies import Replies
 from rpmlib.experiments.titles import distinct_titles
 from rpmlib.models.registry import Model
 from rpmlib.puzzles.candidates import VARIANT_TITLES
+from rpmlib.puzzles.generator import DATASET_TITLES, MESH_DATASET
 from rpmlib.puzzles.words import faults, rules_in_words
 from rpmlib.training.evaluation import attention_maps, score
 from rpmlib.training.runs import Run, as_run, runs_with_weights
@@ -48,9 +50,10 @@ _STILL = """<div class="rpm-still">
 
 
 class Inspector(widgets.VBox):  # type: ignore[misc]
-    """Show `puzzles` and the three generated datasets.
+    """Show `puzzles` and the four generated datasets.
 
-    `runs` are run folders, or a mapping from names to folders or models, and start out selected.
+    `runs` are run folders or `Replies`, or a mapping from names to those or to models. They
+    start out selected.
     Without them, the reference runs and your own are on offer. Runs of your own class need it
     again: `model=MyClass` or `model="my_file.py:MyClass"`.
     """
@@ -65,8 +68,9 @@ class Inspector(widgets.VBox):  # type: ignore[misc]
         if puzzles is not None:
             puzzles = as_puzzles(puzzles)
             self._datasets[puzzles.name] = partial(as_puzzles, puzzles)
-        for name, title in VARIANT_TITLES.items():
-            self._datasets[f"{title} (generated)"] = cache(partial(generate, name, PER_LAYOUT))
+        for name in (*VARIANT_TITLES, MESH_DATASET):
+            title = f"{DATASET_TITLES[name]} (generated)"
+            self._datasets[title] = cache(partial(generate, name, PER_LAYOUT))
         self._solvers, self._unnamed = _solvers(
             runs_with_weights() if runs is None else runs, model
         )
@@ -205,15 +209,19 @@ class Inspector(widgets.VBox):  # type: ignore[misc]
         self._draw()
 
     def _first_error(self, indices: Any) -> int | None:
-        model = self._solvers[self.errors_of.value]()
         for start in range(0, len(indices), _SEARCH_BATCH):
             batch = indices[start : start + _SEARCH_BATCH]
             puzzles = self._selection[batch]
-            wrong = score(model, puzzles).argmax(axis=1) != puzzles.column("target")
+            scores = self._score(self.errors_of.value, puzzles)
+            wrong = (scores.argmax(axis=1) != puzzles.column("target")) | np.isnan(scores[:, 0])
             if wrong.any():
                 return int(batch[wrong][0])
             self.message.value = f"Looking for an error: none in {start + len(batch):,} puzzles."
         return None
+
+    def _score(self, name: str, puzzles: Puzzles) -> Any:
+        solver = self._solvers[name]()
+        return solver(puzzles) if isinstance(solver, Replies) else score(solver, puzzles)
 
     def _answer(self, candidate: int) -> None:
         self._guess, self.reveal.value = candidate, True
@@ -224,10 +232,11 @@ class Inspector(widgets.VBox):  # type: ignore[misc]
             return
         alone = self._selection[[self.position.value - 1]]
         names = dict.fromkeys([*self.runs.value, self.errors_of.value])
-        self.scores = {
-            name: score(self._solvers[name](), alone)[0] for name in names if name != "nobody"
-        }
+        scores = {name: self._score(name, alone)[0] for name in names if name != "nobody"}
+        self.scores = {name: own for name, own in scores.items() if not np.isnan(own[0])}
         lines = [escape(f"{choice_in_words(name, own)}.") for name, own in self.scores.items()]
+        unread = [name for name in scores if name not in self.scores]
+        lines += [escape(f"{name} has no reply that can be read.") for name in unread]
         attention = None
         if (name := self.attention_of.value) != "nobody":
             if getattr(model := self._solvers[name](), "attention_map", None):
@@ -269,9 +278,7 @@ def _explanation(puzzle: Puzzle, guess: int | None) -> str:
     return f"{head}<div style='display: flex; gap: 16px; max-width: 900px'>{columns}</div>"
 
 
-def _solvers(
-    runs: Any, model: Model | None
-) -> tuple[dict[str, Callable[[], nn.Module]], list[str]]:
+def _solvers(runs: Any, model: Model | None) -> tuple[dict[str, Callable[[], Any]], list[str]]:
     """Return a loader for each run by name, and the own models that have not been given again."""
     if isinstance(runs, Run | str | PathLike | nn.Module):
         runs = [runs]
@@ -280,11 +287,13 @@ def _solvers(
     opened = [source for source in sources if isinstance(source, Run)]
     titles = dict(zip(opened, distinct_titles(opened), strict=True))
     given_class = getattr(model, "__name__", str(model).rpartition(":")[2])
-    loaders: dict[str, Callable[[], nn.Module]] = {}
+    loaders: dict[str, Callable[[], Any]] = {}
     missing = []
     for (label, _), run in zip(pairs, sources, strict=True):
         if isinstance(run, nn.Module):
             name, loader = type(run).__name__, partial(lambda module: module, run)
+        elif isinstance(run, Replies):
+            name, loader = titles[run], partial(lambda replies: replies, run)
         elif run.is_own and run.model_title != given_class:
             missing.append(run.settings["model"])
             continue

@@ -27,11 +27,11 @@ from rpmlib.data.io.side_files import accompany, dataset_side, without_copies
 from rpmlib.data.io.sources import dataset_path, find_files, is_archive
 from rpmlib.data.parallel import mapped
 from rpmlib.data.puzzle import Blob, Store
-from rpmlib.data.records import RECORD, UNKNOWN_LAYOUT
+from rpmlib.data.records import RECORD, SYMBOL_FIELDS, UNKNOWN_LAYOUT
 from rpmlib.progress import progress_bar
 from rpmlib.puzzles.symbols import NO_RULE
 
-_VERSION = 2  # raise it when the same files would give another entry
+_VERSION = 3  # raise it when the same files would give another entry
 _CHUNK = 32
 _WORTH_PROCESSES = 4 << 20  # bytes of files
 _PIECE = np.dtype([("key", "<u8"), ("folder", "<u8"), ("flawed", "?"), ("record", RECORD)])
@@ -210,9 +210,9 @@ def _joined(
     for part in np.array_split(order, len(order) // 4096 + 1):
         records, symbols = pieces[npz[part]], pieces[partner[part]]
         disputed = (records["layout"] != UNKNOWN_LAYOUT) & (records["layout"] != symbols["layout"])
-        disputed |= (records["rules"][:, 0] != NO_RULE) & (
-            records["rules"] != symbols["rules"]
-        ).any(axis=1)
-        for name in ("layout", "rules", "uniform", "entities"):
+        other_rules = (records["rules"] != symbols["rules"]).any(axis=1)
+        other_rules |= records["mesh_rule"] != symbols["mesh_rule"]
+        disputed |= (records["rules"][:, 0] != NO_RULE) & other_rules
+        for name in SYMBOL_FIELDS:
             records[name] = symbols[name]
         yield records, records[disputed]

@@ -29,9 +29,8 @@ def export_puzzles(puzzles: Iterable[Puzzle], count: int, folder: str | PathLike
             path = npz_path(puzzle)
             path.parent.mkdir(parents=True, exist_ok=True)
             images = puzzle.original_images
-            np.savez_compressed(
-                path, **original_arrays(images, puzzle.target, puzzle.layout, puzzle.rules)
-            )
+            known = puzzle.target, puzzle.layout, puzzle.rules, puzzle.has_mesh
+            np.savez_compressed(path, **original_arrays(images, *known))
             if puzzle.symbols is not None:
                 path.with_suffix(".xml").write_bytes(format_xml(puzzle.symbols))
             bar.update()

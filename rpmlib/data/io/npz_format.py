@@ -14,9 +14,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from rpmlib.data.records import rule_fields
 from rpmlib.puzzles.drawing import SIDE, Pixels
 from rpmlib.puzzles.layouts import LAYOUTS, Layout
-from rpmlib.puzzles.symbols import LOOKS, MAX_RULES, NO_RULE, RULE_NAMES, Rule, pack_rules
+from rpmlib.puzzles.symbols import LOOKS, MAX_RULES, RULE_NAMES, Rule
 
 Arrays = Mapping[str, NDArray[Any]]
 
@@ -119,24 +120,30 @@ def layout_of(arrays: Arrays) -> str | None:
     flags = tuple(np.flatnonzero(arrays.get("meta_structure", [])))
     tokens = np.ravel(arrays.get("structure", [])).astype(str).tolist()
     for layout in LAYOUTS.values():
-        if flags == layout.flags or tokens == _structure(layout):
+        if flags == layout.flags or tokens in map(_structure, (layout, layout.with_mesh)):
             return layout.name
     return None
 
 
-def rule_classes_of(arrays: Arrays) -> list[int]:
+def rules_of(arrays: Arrays) -> dict[str, Any]:
+    """Return the record's fields for the rules. A mesh's are always in rows 8 to 11."""
     if "meta_matrix" not in arrays:
-        return [NO_RULE] * MAX_RULES
+        return rule_fields([])
     matrix = arrays["meta_matrix"]
     if matrix.shape not in ((8, 9), (12, 9)) or matrix.dtype.kind not in "biuf":
         raise ValueError(
             f"'meta_matrix' is {matrix.dtype} {matrix.shape}; expected numbers, (8, 9) or (12, 9)"
         )
-    if matrix[8:].any():
-        raise ValueError("'meta_matrix' has rules for a mesh, and I-RAVEN-Mesh is not supported")
-    rows = matrix[:8] if matrix[4:8].any() else matrix[:4] if matrix[:4].any() else matrix[:0]
+    of_mesh = _rules_in(matrix, range(8, 12) if matrix[8:].any() else range(0))
+    if any(rule.name != "Constant" for rule in of_mesh[1:]):
+        raise ValueError("'meta_matrix' has a rule on the looks of the mesh, which cannot vary")
+    count = 8 if matrix[4:8].any() else 4 if matrix[:4].any() or of_mesh else 0
+    return rule_fields([_rules_in(matrix, range(count))], of_mesh)
+
+
+def _rules_in(matrix: NDArray[Any], rows: range) -> list[Rule]:
     rules = []
-    for i, row in enumerate(rows):
+    for i, row in zip(rows, matrix[rows], strict=True):
         name, *attributes = [_COLUMNS[column] for column in np.flatnonzero(row)] or [""]
         if i % 4:
             allowed: tuple[str, ...] = (LOOKS[i % 4 - 1],)
@@ -147,7 +154,7 @@ def rule_classes_of(arrays: Arrays) -> list[int]:
                 f"row {i} of 'meta_matrix', {row.tolist()}, is no rule on {allowed[0]}"
             )
         rules.append(Rule(name, "/".join(attributes)))
-    return pack_rules([rules])
+    return rules
 
 
 def _structure(layout: Layout) -> list[str]:
@@ -156,7 +163,7 @@ def _structure(layout: Layout) -> list[str]:
 
 
 def original_arrays(
-    images: Pixels, target: int, layout: str, rules: tuple[tuple[Rule, ...], ...]
+    images: Pixels, target: int, layout: str, rules: tuple[tuple[Rule, ...], ...], mesh: bool
 ) -> dict[str, Any]:
     """Return the keys that the original generators write, as far as they are known."""
     image = images.reshape(PGM_SHAPE) if layout == "pgm" and images.shape[-1] == SIDE else images
@@ -166,11 +173,15 @@ def original_arrays(
         "predict": np.int64(target),
     }
     if layout in LAYOUTS:
-        arrays["structure"] = np.array(_structure(LAYOUTS[layout]), "S")
+        arrays["structure"] = np.array(
+            _structure(LAYOUTS[layout].with_mesh if mesh else LAYOUTS[layout]), "S"
+        )
         arrays["meta_structure"] = np.isin(np.arange(21), LAYOUTS[layout].flags).astype(np.uint8)
     if rules:
-        matrix = np.zeros((MAX_RULES, len(_COLUMNS)), np.uint8)
-        for i, rule in enumerate(rule for component in rules for rule in component):
-            matrix[i] = [column in (rule.name, *rule.attribute.split("/")) for column in _COLUMNS]
+        matrix = np.zeros((MAX_RULES + 4 * mesh, len(_COLUMNS)), np.uint8)
+        for c, own in enumerate(rules):
+            first = MAX_RULES if mesh and c == len(rules) - 1 else 4 * c
+            for i, rule in enumerate(own, first):
+                matrix[i] = [name in (rule.name, *rule.attribute.split("/")) for name in _COLUMNS]
         arrays |= {"meta_matrix": matrix, "meta_target": matrix.max(axis=0)}
     return arrays

@@ -132,7 +132,8 @@ def _read_xml(item: Item, drawn: bool) -> Piece | None:
             f"its npz is missing, and with it the answer: {len(answers)} candidates obey its rules"
         )
     fields |= _name_fields(item) | {"target": answers[0]}
-    return _piece(item, fields, draw(symbols.layout, fields["entities"].tolist()))
+    layout, meshes = LAYOUTS[symbols.layout.name], list(map(int, fields.get("mesh", ())))
+    return _piece(item, fields, draw(layout, fields["entities"].tolist(), meshes))
 
 
 def _read_npz(item: Item) -> Piece | None:
@@ -149,7 +150,7 @@ def _read_npz(item: Item) -> Piece | None:
         fields = _name_fields(item) | {
             "layout": LAYOUT_NAMES.index(layout),
             "target": npz_format.target_of(arrays),
-            "rules": npz_format.rule_classes_of({} if layout == "pgm" else arrays),
+            **npz_format.rules_of({} if layout == "pgm" else arrays),
         }
     except ValueError as error:
         return _flawed(item, arrays, error)

@@ -4,7 +4,7 @@ import json
 import xml.etree.ElementTree as ET
 from functools import cache
 
-from rpmlib.puzzles.layouts import GREYS, LAYOUTS, SIZES, Component, Layout, Slot
+from rpmlib.puzzles.layouts import GREYS, LAYOUTS, LINES, MESH, SIZES, Component, Layout
 from rpmlib.puzzles.symbols import Group, Rule, Symbols, pack_rules, unpack_rules
 
 _UNIFORM = "3"  # Uniformity is a draw from 0 to 3, and only the last means true
@@ -35,9 +35,8 @@ def parse_xml(text: bytes) -> Symbols:
 
 def _layout_of(nodes: list[ET.Element]) -> Layout:
     names = [node.get("name") for node in nodes]
-    if "Mesh_Layout" in names:
-        raise ValueError("its panels have a mesh, and I-RAVEN-Mesh is not supported")
-    for layout in LAYOUTS.values():
+    for plain in LAYOUTS.values():
+        layout = plain.with_mesh if MESH.arrangement in names else plain
         if names == [component.arrangement for component in layout.components]:
             return layout
     raise ValueError(f"its components {names} are none of the seven layouts")
@@ -52,7 +51,7 @@ def _rules(root: ET.Element, layout: Layout) -> tuple[tuple[Rule, ...], ...]:
         valid = len(rules) == len(layout.components) and unpack_rules(pack_rules(rules)) == rules
     except (ValueError, IndexError):
         valid = False
-    if not valid:
+    if not valid or (layout.has_mesh and any(rule.name != "Constant" for rule in rules[-1][1:])):
         raise ValueError(f"it should have four known rules for each component, but has {rules}")
     return rules
 
@@ -75,13 +74,15 @@ def _group(component: Component, node: ET.Element) -> Group:
 @cache
 def _slot(component: Component, bbox: str) -> int:
     try:
-        return [_box(slot) for slot in component.slots].index(json.loads(bbox))
+        return _boxes(component).index(json.loads(bbox))
     except ValueError:
         raise ValueError(f"bbox {bbox[:80]!r} is no slot of {component.arrangement}") from None
 
 
-def _box(slot: Slot) -> list[float]:
-    return [slot.row, slot.column, slot.side, slot.side]
+def _boxes(component: Component) -> list[list[float]]:
+    if component is MESH:
+        return [list(ends) for ends in LINES]
+    return [[slot.row, slot.column, slot.side, slot.side] for slot in component.slots]
 
 
 def format_xml(puzzle: Symbols) -> bytes:
@@ -93,7 +94,7 @@ def format_xml(puzzle: Symbols) -> bytes:
             ET.SubElement(panels, "Panel"), "Struct", name=puzzle.layout.structure
         )
         for c, (component, group) in enumerate(zip(puzzle.layout.components, panel, strict=True)):
-            boxes = [_box(slot) for slot in component.slots]
+            boxes = _boxes(component)
             node = ET.SubElement(
                 ET.SubElement(struct, "Component", id=str(c), name=component.name),
                 "Layout",
