@@ -39,6 +39,10 @@ def agreement(**parameters: Any) -> dict[str, float]:
     }
 
 
+def agrees(found: dict[str, Any]) -> bool:
+    return bool(found["gradient_cosine"] >= LEAST_COSINE and found["loss_gap"] <= MOST_LOSS_GAP)
+
+
 def throughput(plain: bool, steps: int, **parameters: Any) -> float:
     """Return puzzles a second, fetching batches included."""
     runner = StepRunner(plain, **parameters)
@@ -59,14 +63,15 @@ def speed(rehearse: bool) -> dict[str, Any]:
         "environment": environment(runner.device, runner.trainer.bf16),
     }
     found |= agreement(**where, options=NO_DROPOUT)
-    if found["gradient_cosine"] < LEAST_COSINE or found["loss_gap"] > MOST_LOSS_GAP:
+    if not agrees(found):
         raise RuntimeError(f"the fast path disagrees with the plain one: {found}")
     plain, tuned = (throughput(flag, 2 if rehearse else 20, **where) for flag in (True, False))
-    return found | {
-        "plain_puzzles_a_second": plain,
-        "tuned_puzzles_a_second": tuned,
-        "ratio": tuned / plain,
-    }
+    found |= {"plain_puzzles_a_second": plain, "tuned_puzzles_a_second": tuned}
+    if not rehearse:  # compiling is a user's choice, so a fault here stops nothing
+        compiled = agreement(**where, options=NO_DROPOUT, compile=True)
+        rate = throughput(False, 20, **where, compile=True)
+        found["compiled"] = compiled | {"agrees": agrees(compiled), "puzzles_a_second": rate}
+    return found | {"ratio": tuned / plain}
 
 
 def entries(file: Path | None = None) -> dict[str, dict[str, Any]]:

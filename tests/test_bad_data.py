@@ -38,7 +38,7 @@ NPZ, XML = "center_single/RAVEN_3_train.npz", "center_single/RAVEN_3_train.xml"
         ({"without": ["image"]}, "no 'image'"),
         ({"meta_matrix": np.ones((8, 9), np.uint8)}, "row 0 of 'meta_matrix'"),
         ({"without": ["image", "target"]}, "no 'image'"),
-        ({"meta_matrix": np.eye(12, 9, -8)}, "rules for a mesh"),
+        ({"meta_matrix": np.eye(12, 9, -8)}, "is no rule on"),
         ({"meta_matrix": np.ones(3)}, "'meta_matrix' is float64"),
     ],
 )
@@ -84,7 +84,7 @@ def test_random_damage_is_named_or_harmless(folder, name):
         (' Type="', ' Type="9', "Type is out of range"),
         ('bbox="[0.5', 'bbox="[0.4', "no slot"),
         ('name="Constant"', 'name="XOR"', "four known rules"),
-        ('"Center_Single"', '"Mesh_Layout"', "have a mesh"),
+        ('"Center_Single"', '"Mesh_Layout"', "none of the seven layouts"),
         ("<Data>", '<!DOCTYPE Data [<!ENTITY a "aaaa">]><Data>', "DOCTYPE"),
     ],
 )

@@ -9,10 +9,10 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 import rpmlib
 from benchmarks import gpu_list
-from rpmlib.config import read_yaml
 from rpmlib.data.batches import Panels, TrainingBatches
 from rpmlib.experiments.timing import StepRunner
 from rpmlib.models.registry import MODELS
+from rpmlib.puzzles.generator import DATASET_TITLES
 from rpmlib.training.hardware import uses_bf16
 from rpmlib.training.presets import preset_values
 from rpmlib.training.runs import read_tensors
@@ -157,14 +157,14 @@ def test_the_gpu_list_rehearses_in_slices(tmp_path):
     done = python("-m", "benchmarks.gpu_list", "--rehearse", "--out", out, "--list", file, cwd=ROOT)
     assert "is done" in done.stdout
     assert json.loads((out / "speed.json").read_text()) == speed
-    assert len(rpmlib.Run(out / "one").predictions) == 28
-    assert len(rpmlib.Results.open(out / "sweeps" / "contrast-smoke.json").table()) == 2
+    (one,) = rpmlib.Results.open(out / "one.json").rows.values()
+    assert len(one[0].predictions) == 28
+    assert len(rpmlib.Results.open(out / "many.json").table()) == 2
     assert not list(out.rglob("*.safetensors"))
 
 
 def test_every_entry_of_the_gpu_list_is_valid():
-    for entry in read_yaml(ROOT / "params" / "gpu_list.yaml").values():
-        if "sweep" in entry:
-            assert rpmlib.Sweep(entry.pop("sweep"), **entry).plan.preset == "paper"
-        else:
-            assert rpmlib.Job(**entry | {"preset": "smoke"}).steps
+    for name, entry in gpu_list.entries().items():
+        for row in gpu_list.sweep_of(name, entry).plan.rows:
+            preset_values(row.parameters["model"], row.parameters["preset"])
+            assert row.parameters.get("dataset", "iraven") in DATASET_TITLES

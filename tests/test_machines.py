@@ -108,7 +108,7 @@ def test_running_out_of_memory_says_what_to_change(monkeypatch):
     ("missing", "cause"),
     [("compiler", "no compiler"), ("triton", "Triton is not"), ("capability", "does not support")],
 )
-def test_compiling_is_chosen_only_where_it_can_work(monkeypatch, missing, cause):
+def test_compiling_is_off_by_default_and_refused_where_it_cannot_work(monkeypatch, missing, cause):
     monkeypatch.setattr(resolve, "choose_device", lambda *_: torch.device("cuda"))
     monkeypatch.setattr(hardware, "has_bf16", lambda _: False)
     monkeypatch.setattr(hardware, "device_name", lambda _: "GTX 1080")
@@ -119,7 +119,9 @@ def test_compiling_is_chosen_only_where_it_can_work(monkeypatch, missing, cause)
         monkeypatch.setattr(hardware.shutil, "which", lambda _, no=lacking: no != "compiler")
         monkeypatch.setattr(hardware, "find_spec", lambda _, no=lacking: no != "triton")
         monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _, own=capability: own)
-        assert resolve.resolve(given)[0].compile == (lacking is None)
+        assert not resolve.resolve(given)[0].compile
+        if lacking is None:
+            assert resolve.resolve(given | {"compile": True})[0].compile
     with pytest.raises(ValueError, match=cause):
         resolve.resolve(given | {"compile": True})
 

@@ -56,7 +56,9 @@ def test_every_parameter_gets_a_gradient(case, small):
     scores = model(model_input(model, small[[0, 15]]))
     assert scores.shape == (2, 8)
     loss = getattr(model, "loss", partial(answer_loss, "bce"))
-    loss(scores, torch.tensor([0, 1])).backward()
+    targets = torch.tensor([0, 1])
+    extra = model.extra_losses(scores, targets) if hasattr(model, "extra_losses") else {}
+    (loss(scores, targets) + sum(extra.values())).backward()
     assert [key for key, p in model.named_parameters() if p.grad is None or not p.grad.any()] == []
 
 
@@ -104,7 +106,8 @@ def test_features_and_attention(model):
     maps = model.attention_map(panels)
     assert maps.shape[:2] == (2, 16)
     assert maps.std(dim=(2, 3)).min() > 0
-    same(model.attention_map(panels.flip(1)), maps.flip(1))
+    order = [*range(7, -1, -1), *range(15, 7, -1)]  # an aligner tells context from candidates
+    same(model.attention_map(panels[:, order]), maps[:, order])
 
 
 @pytest.mark.parametrize("name", MODELS)

@@ -119,7 +119,7 @@ def test_every_preset_trains(model, preset):
 @pytest.mark.parametrize("preset", ["smoke", "cpu", "gpu", "paper"])
 def test_presets_train_from_answers_unless_a_release_had_labels(preset):
     labelled = [m for m in MODELS if preset_values(m, preset)["supervision"] != "answers"]
-    assert labelled == (["wren"] if preset == "paper" else [])
+    assert labelled == (["wren", "pong"] if preset == "paper" else [])
 
 
 def test_auto_is_the_small_preset_on_a_gpu_too(monkeypatch):

@@ -1,6 +1,7 @@
 """No work is lost, and no run folder is spoilt."""
 
 import errno
+import gzip
 import json
 import os
 import shutil
@@ -19,7 +20,6 @@ from rpmlib.training import checkpoints
 from rpmlib.training.identity import identity
 from rpmlib.training.resolve import resolve
 from rpmlib.training.trainer import Trainer
-from rpmlib.training.writer import copy_results
 
 AT_ONCE = 1e-9  # minutes: pause after every unit of work
 
@@ -219,10 +219,12 @@ def test_a_damaged_run_file_is_named(name):
 
 
 @pytest.mark.parametrize("packed", [False, True])
-def test_predictions_cut_short_anywhere_are_refused(tmp_path, packed):
+def test_predictions_cut_short_anywhere_are_refused(packed):
     run = train()
-    folder = copy_results(run, tmp_path / "copy") if packed else run.folder
-    (file,) = folder.glob("predictions.*")
+    folder, file = run.folder, run.folder / "predictions.csv"
+    if packed:
+        file.write_bytes(gzip.compress(file.read_bytes()))
+        file = file.rename(folder / "predictions.csv.gz")
     for length in range(file.stat().st_size - 1, -1, -7):
         os.truncate(file, length)
         with pytest.raises(ValueError, match=r"predictions\.csv.* is damaged"):

@@ -10,7 +10,6 @@ smoke:  # seconds: shows that everything runs, and learns nothing
   schedule: trapezoid
   val_every: 4
   precision: fp32
-  compile: false
 
 cpu:  # about ten minutes on two cores
   per_layout: 10000
@@ -26,7 +25,6 @@ cpu:  # about ten minutes on two cores
   swap_rows: true
   val_every: 400
   val_puzzles: 1400
-  compile: false  # on a GPU, compiling would take longer than the run
 
 gpu:  # the cpu recipe, for full-size models and longer
   per_layout: 10000

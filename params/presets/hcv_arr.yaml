@@ -40,7 +40,6 @@ long:  # maps twice as fine, and windows that shift. Only HCV-ARR has it, so it 
   swap_rows: true
   val_every: 400
   val_puzzles: 1400
-  compile: false
   options:
     <<: *compact
     cells: 12

@@ -19,6 +19,7 @@ from rpmlib.models.steerable import KERNEL
 OFF_CENTRE, SMALLEST = 0.15, 0.4  # what a window holds, in shares of its radius
 MARGIN = 1.1
 TRIED = 1000  # circles that are tried as windows
+IN_CACHE = 64  # panels: cut so many at a time, a CPU is nearly three times as fast
 
 
 def outlines(ink_NSS: NDArray[np.float32]) -> NDArray[np.float32]:
@@ -68,6 +69,9 @@ class FoundWindows(nn.Module):
         edges, pixels = size * (centres + radii * steps), torch.arange(size, device=radii.device)
         overlaps = edges[:, :, 1:].minimum(pixels + 1) - edges[:, :, :-1].maximum(pixels)
         down, across = overlaps.clamp(min=0) * KERNEL / (2 * radii * size)  # each (W, KERNEL, S)
-        strips = down.flatten(0, 1) @ rearrange(ink_NSS, "n y x -> y (n x)")
-        tiles = strips.view(len(down), -1, size) @ across.mT
-        return rearrange(tiles, "w (i n) j -> n w (i j)", i=KERNEL)
+        windows = []
+        for part in ink_NSS.split(IN_CACHE if ink_NSS.is_cpu else len(ink_NSS)):
+            strips = across.flatten(0, 1) @ part.flatten(0, 1).T
+            tiles = strips.view(len(down), -1, size) @ down.mT
+            windows.append(rearrange(tiles, "w (j n) i -> n w (i j)", j=KERNEL))
+        return torch.cat(windows)

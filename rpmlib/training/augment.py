@@ -28,20 +28,11 @@ def shift(panels_BPSS: Tensor) -> Tensor:
 
 def mirror(panels_BPSS: Tensor) -> Tensor:
     """Mirror half the puzzles from left to right. That can break a Progression on Position."""
-    return _flip_half(panels_BPSS, [-1])
-
-
-def turn(panels_BPSS: Tensor) -> Tensor:
-    """Turn every panel of half the puzzles upside down, which breaks no rule."""
-    return _flip_half(panels_BPSS, [-2, -1])
-
-
-def _flip_half(panels_BPSS: Tensor, axes: list[int]) -> Tensor:
     first, second = panels_BPSS.tensor_split(2)  # a batch is in random order already
-    return torch.cat([first.flip(axes), second])
+    return torch.cat([first.flip(-1), second])
 
 
-BUILT_IN = {"shift": shift, "mirror": mirror, "turn": turn}
+BUILT_IN = {"shift": shift, "mirror": mirror}
 
 
 class Augmentation(NamedTuple):

@@ -11,7 +11,7 @@ import torch
 from rpmlib import workspace
 from rpmlib.config import as_list, fill
 from rpmlib.data.datasets import dataset_name, has_generated_part
-from rpmlib.models.registry import MODELS, model_code
+from rpmlib.models.registry import model_code
 from rpmlib.puzzles.generator import DATASET_TITLES
 from rpmlib.puzzles.layouts import LAYOUTS, layout_names
 from rpmlib.training import distributed
@@ -132,11 +132,6 @@ def _on_devices(settings: Settings, here: bool) -> tuple[Settings, torch.device]
         uses_bf16(settings.precision, device)
     else:
         device = torch.device("cuda" if settings.device.startswith("cuda") else "cpu")
-    # On a CPU, compiling takes longer than it saves. A user's own model may not compile at all.
-    worth_compiling = device.type == "cuda" and settings.model in MODELS
-    compiled = worth_compiling if settings.compile is None else settings.compile
-    if here and compiled and (obstacle := compile_obstacle(device)):
-        if settings.compile:
-            raise ValueError(f"compile is true, but {obstacle}; choose false")
-        compiled = False
-    return replace(settings, device=device.type, compile=compiled), device
+    if here and settings.compile and (obstacle := compile_obstacle(device)):
+        raise ValueError(f"compile is true, but {obstacle}; choose false")
+    return replace(settings, device=device.type, compile=bool(settings.compile)), device

@@ -103,8 +103,8 @@ class Settings:
     """Give the training candidates a new order every epoch. This matters only to a model that
     depends on their order."""
     augment: str | None = None
-    """What is done to the pixels of training batches: `none`, `shift` or `my_file.py:function`.
-    From Python, also a function."""
+    """What is done to the pixels of training batches: `none`, `shift`, `mirror` or
+    `my_file.py:function`. From Python, also a function."""
 
     val_every: Count | None = None
     """Steps between validations. The text `none` means once an epoch."""
@@ -125,8 +125,8 @@ class Settings:
     """`auto` trains in `bf16` where the hardware has it, and else in `fp32`. Evaluation is always
     in fp32."""
     compile: bool | None = None
-    """Use `torch.compile`. At `gpu` and `paper` it is on for built-in models on CUDA, if Triton and
-    a C compiler are there."""
+    """Use `torch.compile`. It is off by default, since on CUDA it has given a model wrong
+    gradients. `python -m benchmarks.gpu_list --only speed` checks your torch."""
 
 
 @dataclass(frozen=True, config=_EXPLAINED)

@@ -1,7 +1,6 @@
 """Write a run folder so that no crash, full disk or second process can spoil it."""
 
 import errno
-import gzip
 import hashlib
 import json
 import os
@@ -18,7 +17,7 @@ from torch import Tensor
 from rpmlib import workspace
 from rpmlib.models.source import Source
 from rpmlib.training.identity import differences, identity
-from rpmlib.training.runs import FORMAT, LOG, METRICS, PACKED_PREDICTIONS, SETTINGS, SOURCE, Run
+from rpmlib.training.runs import FORMAT, SETTINGS, SOURCE, Run
 
 _LOCK, _PARTIAL = ".lock", ".partial"
 
@@ -81,17 +80,6 @@ def locked(
                 copy.parent.mkdir(exist_ok=True)
                 write_bytes(copy, source.text)
         yield
-
-
-def copy_results(run: Run, folder: Path) -> Path:
-    """Copy a finished run into a folder, without its weights, unless it is there already."""
-    if not check_folder(folder, run.record):
-        with locked(folder, run.record):
-            write_bytes(folder / LOG, (run.folder / LOG).read_bytes())
-            packed = gzip.compress(run.predictions.to_csv(index=False).encode(), mtime=0)
-            write_bytes(folder / PACKED_PREDICTIONS, packed)
-            write_json(folder / METRICS, run.metrics)
-    return folder
 
 
 def write_bytes(path: Path, content: bytes) -> None:
