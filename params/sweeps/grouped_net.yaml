@@ -1,8 +1,9 @@
 title: GroupedNet on the three datasets
 model: grouped_net
+options: {encoder: rings}
 seeds: [0, 1, 2]
 presets:
-  cpu: {supervision: rules}
+  cpu: {supervision: rules, optimizer: muon, lr: 1.2e-2, steps: 3000, epochs: 30, val_every: 400}
 rows:
   I-RAVEN: {dataset: iraven}
   RAVEN: {dataset: raven}

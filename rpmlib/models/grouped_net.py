@@ -27,6 +27,17 @@ from rpmlib.models.crops import FoundWindows
 from rpmlib.models.rings import WINDOWS, Rings
 from rpmlib.models.steerable import SteerableFilters
 
+_OF_CROPS = (
+    "encoder",
+    "aligner",
+    "object_groups",
+    "place_features",
+    "place_groups",
+    "group_size",
+    "reasoner_width",
+    "verdict_features",
+)
+
 
 @dataclass(frozen=True, config=CHECKED)
 class GroupedNetConfig:
@@ -52,6 +63,12 @@ class GroupedNetConfig:
     def __post_init__(self) -> None:
         if self.image_size not in (40, 80, 160):
             raise ValueError(f"image_size {self.image_size} is not 40, 80 or 160")
+
+    @staticmethod
+    def unused_options(given: dict[str, Any]) -> tuple[str, ...]:
+        """The presets' sizes are those of crops. Options that choose another encoder drop them."""
+        implied = "rings" if given.keys() & {"rings", "harmonics"} else "crops"
+        return () if given.get("encoder", implied) == "crops" else _OF_CROPS
 
     @property
     def groups(self) -> int:
