@@ -52,6 +52,19 @@ paper:
     HCV-ARR on I-RAVEN: {model: hcv_arr, dataset: iraven}
     ViTCN on RAVEN: {model: vitcn, dataset: raven}
 
+grouped_net: {sweep: grouped_net_learned, preset: gpu, workers: 3}
+generalisation: {sweep: generalisation, preset: gpu, workers: 4}
+mesh: {sweep: mesh, steps: 10000, workers: 5}
+
+modern:
+  title: SCL, PredRNet and PoNG, each by its own protocol
+  preset: paper
+  workers: 3
+  rows:
+    SCL: {model: scl, published: SCL}
+    PredRNet: {model: predrnet, published: PredRNet}
+    PoNG: {model: pong}
+
 # The ablations, under the papers' full protocol. These are 48 runs of up to 200 epochs.
 attention: {sweep: attention, preset: paper}
 table1: {sweep: table1, preset: paper}

@@ -10,8 +10,11 @@ from torch import nn
 
 import rpmlib
 from rpmlib.models.baselines.parts import TupleSum
+from rpmlib.models.baselines.pong import GroupConv
+from rpmlib.models.baselines.predrnet import PredictiveBlock, PredrnetConfig
 from rpmlib.models.baselines.rel_air import Finder
 from rpmlib.models.baselines.sran import row_pairs
+from rpmlib.training.augment import mirror
 from rpmlib.training.optimizers import learning_rate
 from rpmlib.training.resolve import resolve
 
@@ -85,3 +88,27 @@ def test_mrnets_heads_count_in_training_and_not_in_validation():
     main = F.binary_cross_entropy_with_logits(scores, F.one_hot(targets, 8).float())
     assert model.loss(scores, targets) > main + 0.3
     assert model.eval().loss(scores, targets) == main
+
+
+def test_pongs_pair_convolution_equals_the_sum_written_out():
+    torch.manual_seed(0)
+    layer, x = GroupConv(9, 8, 3, groups=3, together=2), 30 * torch.randn(2, 9, 5)
+    results = [layer.conv(torch.cat(pair, dim=1)) for pair in combinations(x.split(3, dim=1), 2)]
+    expected = sum((y - y.mean(1, keepdim=True)) / y.std(1, keepdim=True) for y in results)
+    torch.testing.assert_close(layer(x), expected)
+
+
+def test_predrnet_replaces_only_the_ninth_panel_by_its_error():
+    torch.manual_seed(0)
+    block, x = PredictiveBlock(PredrnetConfig(width=4)).eval(), torch.randn(2, 4, 9, 5)
+    block.body = nn.Identity()
+    linear, norm, _ = block.predict
+    kernel = linear.weight.view(4, 8, 4, 1).transpose(1, 2)
+    predicted = F.relu(F.conv2d(x[:, :, :8], kernel) / (1 + norm.eps) ** 0.5)
+    expected = torch.cat([x[:, :, :8], F.relu(x[:, :, 8:]) - predicted], dim=2)
+    torch.testing.assert_close(block(x) - block.shortcut(x), expected)
+
+
+def test_mirroring_flips_every_panel_of_half_the_puzzles():
+    panels = torch.rand(4, 16, 3, 3)
+    assert torch.equal(mirror(panels), torch.cat([panels[:2].flip(-1), panels[2:]]))

@@ -46,13 +46,13 @@ def test_a_shape_reads_alike_in_every_slot_and_other_slots_read_blank():
 
 def test_blank_panels_have_finite_gradients():
     panels = torch.ones(1, 16, 40, 40, requires_grad=True)
-    rpmlib.build_model("grouped_net", "smoke").eval()(panels).sum().backward()
+    rpmlib.build_model("grouped_net", "smoke", {"encoder": "rings"}).eval()(panels).sum().backward()
     assert panels.grad.isfinite().all()
 
 
 def test_the_three_rows_count_alike():
     torch.manual_seed(0)
-    model = rpmlib.build_model("grouped_net", "smoke").double().eval()
+    model = rpmlib.build_model("grouped_net", "smoke", {"encoder": "rings"}).double().eval()
     panels = torch.rand(2, 16, 40, 40, dtype=torch.double)
     last_row_first = panels[:, [6, 7, 8, 0, 1, 2, 3, 4, 5, *range(9, 16)]]
     torch.testing.assert_close(model(last_row_first)[:, 0], model(panels)[:, 0])

@@ -246,6 +246,7 @@ def test_a_later_format_is_refused():
         ("hcv_arr_rules", 75),
         ("vitcn", 75),
         ("grouped_net", 97),
+        ("grouped_net_learned", 98.6),
     ],
 )
 @pytest.mark.slow
@@ -261,12 +262,17 @@ def test_reference_runs_give_their_recorded_predictions(model, floor):
     assert (both["prediction_x"] != both["prediction_y"]).sum() <= 1  # a near tie may tip
 
 
-@pytest.mark.parametrize("name", ["hcv_arr", "hcv_arr_long", "hcv_arr_rules"])
-def test_the_documented_settings_are_those_of_the_reference_run(name):
-    presets = {"hcv_arr": "cpu", "hcv_arr_long": "long"}
-    given = (
-        {"preset": presets[name]} if name in presets else read_yaml(ROOT / f"params/{name}.yaml")
-    )
+@pytest.mark.parametrize(
+    ("name", "given"),
+    [
+        ("hcv_arr", {"preset": "cpu"}),
+        ("hcv_arr_long", {"preset": "long"}),
+        ("hcv_arr_rules", read_yaml(ROOT / "params/hcv_arr_rules.yaml")),
+        ("grouped_net_learned", {"model": "grouped_net", "preset": "cpu"}),
+        ("grouped_net_answers", read_yaml(ROOT / "params/grouped_net_rings.yaml")),
+    ],
+)
+def test_the_documented_settings_are_those_of_the_reference_run(name, given):
     settings, record = resolve(given | {"device": "cpu"})[0], rpmlib.reference_run(name).record
     assert identity(record | {"settings": asdict(settings)}) == identity(record)
 

@@ -25,9 +25,9 @@ presets:
         SRAN: 910
         DCNet: 1500
         MRNet: 1800
-        SCL: 1600
-        PredRNet: 890
-        PoNG: 820
+        SCL: 1400
+        PredRNet: 940
+        PoNG: 840
   paper:
     budget: {means: each trained as long as its own protocol says}
 rows:
