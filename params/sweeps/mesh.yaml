@@ -9,5 +9,5 @@ rows:
   GroupedNet: {model: grouped_net}
   HCV-ARR: {model: hcv_arr}
   Rel-Base: {model: rel_base}
-  GroupedNet, after I-RAVEN: {model: grouped_net, init: outputs/reference/grouped_net_learned}
-  HCV-ARR, after I-RAVEN: {model: hcv_arr, init: outputs/reference/hcv_arr}
+  GroupedNet after I-RAVEN: {model: grouped_net, init: outputs/reference/grouped_net_learned}
+  HCV-ARR after I-RAVEN: {model: hcv_arr, init: outputs/reference/hcv_arr}
