@@ -7,12 +7,10 @@ from rpmlib import views
 from rpmlib.views import grouped_net
 
 views.use_style()
-model = rpmlib.reference_run("grouped_net").load_model()
-names = ("grouped_net", "grouped_net_answers", "grouped_net_attributes", "hcv_arr_rules")
+model = rpmlib.reference_run("grouped_net_learned").load_model()
 figures = {
     "structure": grouped_net.plot_structure(model),
     "windows": grouped_net.plot_windows(model, rpmlib.generate("iraven", 1)),
-    "minutes": views.plot_by_minutes(*map(rpmlib.reference_run, names)),
 }
 for name, figure in figures.items():
     figure.savefig(Path(__file__).with_name(f"grouped_net_{name}.png"))

@@ -1,9 +1,12 @@
 """GroupedNet's learned encoder: its windows, its aligner, and the audit of robustness."""
 
+import copy
+
 import cv2
 import numpy as np
 import pytest
 import torch
+import torch.nn.functional as F
 
 import rpmlib
 from rpmlib.data.screenshots import CHANGES, changed
@@ -58,6 +61,20 @@ def test_training_places_the_windows_unless_it_starts_from_earlier_weights():
     assert torch.equal(second.load_model().encoder.circles, circles)
 
 
+def test_a_loop_of_ones_own_places_the_windows_once_and_trains_the_aligner(small):
+    model = rpmlib.build_model("grouped_net", "smoke").train()
+    at_random = model.encoder.circles.clone()
+    (0 * model(model_input(model, small[:4]))).sum().backward()
+    placed = model.encoder.circles.clone()
+    assert not torch.equal(placed, at_random)
+    assert all(p.grad.any() for p in model.aligner.parameters())
+    loaded = rpmlib.build_model("grouped_net", "smoke").train()
+    loaded.load_state_dict(model.state_dict())
+    for one in (copy.deepcopy(model), loaded):
+        one(model_input(one, small[-4:]))
+        assert torch.equal(one.encoder.circles, placed)
+
+
 def test_the_frame_that_spoiling_returns_moves_the_panels_back(monkeypatch):
     for name in ("CONTRAST", "HAZE", "NOISE", "BLUR"):
         monkeypatch.setattr(alignment, name, 0)
@@ -79,7 +96,7 @@ def test_the_reference_aligner_undoes_a_shift_and_a_scale():
     for name in ("shifted by 5 px", "scaled by 0.9", "each panel by up to 3 px"):
         ink = as_ink(model_input(model, changed(puzzles, CHANGES[name]))).view_as(clean)
         with torch.no_grad():
-            assert (model.aligner(ink) - clean).abs().mean() < 0.4 * (ink - clean).abs().mean()
+            assert F.mse_loss(model.aligner(ink)[0], clean) < 0.4 * F.mse_loss(ink, clean)
 
 
 def test_every_change_alters_the_pictures_and_nothing_else(small):

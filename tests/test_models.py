@@ -57,9 +57,7 @@ def test_every_parameter_gets_a_gradient(case, small):
     scores = model(model_input(model, small[[0, 15]]))
     assert scores.shape == (2, 8)
     loss = getattr(model, "loss", partial(answer_loss, "bce"))
-    targets = torch.tensor([0, 1])
-    extra = model.extra_losses(scores, targets) if hasattr(model, "extra_losses") else {}
-    (loss(scores, targets) + sum(extra.values())).backward()
+    loss(scores, torch.tensor([0, 1])).backward()
     assert [key for key, p in model.named_parameters() if p.grad is None or not p.grad.any()] == []
 
 

@@ -38,6 +38,8 @@ class StepRunner:
         puzzles = generate("iraven", 100)
         self.batches = training_batches(settings, puzzles, model.image_size, device)
         self.batch = self.batches.get(0)
+        if hasattr(model, "before_training"):
+            model.before_training(self.batch.panels)
 
     def gradients(self, batch: Batch) -> Tensor:
         """Run forward and backward, and return the metrics."""

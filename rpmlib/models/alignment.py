@@ -10,6 +10,8 @@ it reads the old panel at `zoom * place + offset`, where places run from -1 to 1
 Axes: B puzzles, P 16 panels, S panel side, D features.
 """
 
+from typing import Any
+
 import torch
 import torch.nn.functional as F
 from einops.layers.torch import Rearrange
@@ -81,6 +83,21 @@ def on_white(ink_BPSS: Tensor) -> Tensor:
     return (ink_BPSS - paper) / (1 - paper)
 
 
+class WithLoss(torch.autograd.Function):
+    """Pass scores on, and have any backward pass through them minimise a further loss too.
+
+    So the aligner learns in every training loop, and not just in one that knows of it.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, scores: Tensor, loss: Tensor) -> Tensor:
+        return scores.clone()
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> Any:
+        return gradient, gradient.new_ones(())
+
+
 class Aligner(nn.Module):
     def __init__(self, size: int, width: int) -> None:
         super().__init__()
@@ -95,7 +112,6 @@ class Aligner(nn.Module):
         )
         self.zoom = mlp(4 * width, 4 * width, 2)
         self.offset = mlp(8 * width, 4 * width, 2)
-        self.loss = torch.zeros(())
 
     def estimate(self, ink_BPSS: Tensor) -> tuple[Tensor, Tensor]:
         """Return (B, P, 2) frames. The context alone sets the zoom, which all panels share."""
@@ -105,7 +121,8 @@ class Aligner(nn.Module):
         exact = torch.promote_types(offset.dtype, torch.float32)
         return (UNIT * self.zoom(context_BPD).to(exact)).exp(), UNIT * offset.to(exact)
 
-    def forward(self, ink_BPSS: Tensor) -> Tensor:
+    def forward(self, ink_BPSS: Tensor) -> tuple[Tensor, Tensor | None]:
+        """Return the aligned panels and, in training, the aligner's own loss."""
         if self.training:
             return self._practise(ink_BPSS)
         ink = on_white(ink_BPSS)
@@ -113,12 +130,13 @@ class Aligner(nn.Module):
         for _ in range(ROUNDS - 1):
             more_zoom, more_offset = self.estimate(resample(ink, zoom, offset))
             zoom, offset = zoom * more_zoom, offset + zoom * more_offset
-        return resample(ink, zoom, offset)
+        return resample(ink, zoom, offset), None
 
-    def _practise(self, ink_BPSS: Tensor) -> Tensor:
+    def _practise(self, ink_BPSS: Tensor) -> tuple[Tensor, Tensor]:
         count = max(1, int(SPOILED * len(ink_BPSS)))
         spoiled, true_zoom, true_offset = spoil(ink_BPSS[-count:])
         spoiled = on_white(spoiled)
         zoom, offset = self.estimate(spoiled)
-        self.loss = (F.l1_loss(zoom, true_zoom) + F.l1_loss(offset, true_offset)) / UNIT
-        return torch.cat([ink_BPSS[:-count], resample(spoiled, zoom.detach(), offset.detach())])
+        loss = (F.l1_loss(zoom, true_zoom) + F.l1_loss(offset, true_offset)) / UNIT
+        repaired = resample(spoiled, zoom.detach(), offset.detach())
+        return torch.cat([ink_BPSS[:-count], repaired]), loss

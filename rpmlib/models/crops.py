@@ -7,6 +7,8 @@ nothing is assumed about where things stand or how large they are.
 Axes: N panels, S panel side, W windows, X a window's pixels.
 """
 
+from typing import Any
+
 import cv2
 import numpy as np
 import torch
@@ -47,6 +49,10 @@ def cover(circles: NDArray[np.float32], count: int) -> list[list[float]]:
     return windows
 
 
+def _note_placed(windows: "FoundWindows", keys: Any) -> None:
+    windows.placed |= not any(key.endswith("circles") for key in keys.missing_keys)
+
+
 class FoundWindows(nn.Module):
     """Cut the same windows from every panel, and resample each by area to the filters' size."""
 
@@ -56,11 +62,14 @@ class FoundWindows(nn.Module):
         super().__init__()
         at_random = torch.rand(count, 3) * torch.tensor([1, 1, 0.4]) + torch.tensor([0, 0, 0.1])
         self.register_buffer("circles", at_random)
+        self.placed = False
+        self.register_load_state_dict_post_hook(_note_placed)
 
     def place(self, ink_NSS: Tensor) -> None:
         """Windows that no outline calls for stay where they are."""
-        windows = cover(outlines(ink_NSS.float().cpu().numpy()), len(self.circles))
+        windows = cover(outlines(ink_NSS.detach().float().cpu().numpy()), len(self.circles))
         self.circles[: len(windows)] = self.circles.new_tensor(windows).view(-1, 3)
+        self.placed = True
 
     def forward(self, ink_NSS: Tensor) -> Tensor:
         """Return (N, W, X)."""

@@ -1,9 +1,10 @@
 """GroupedNet: a small solver that shares its weights wherever the puzzles repeat themselves.
 
-One network reads the shape in every window of a panel. Attention pools the windows into a few
-objects, whose features are cut into groups; further groups say which windows are filled. One
-reasoner, shared by all groups, turns a group's values along a row into a code, and compares the
-three rows' codes. Sharing a reasoner among groups is SCL's idea (Wu, Dong, Grosse and Ba, 2020).
+An aligner undoes shifts and scalings. One network then reads the shape in every window of a panel.
+Attention pools the windows into a few objects, whose features are cut into groups; further groups
+say which windows are filled. One reasoner, shared by all groups, turns a group's values along a
+row into a code, and compares the three rows' codes. Sharing a reasoner among groups is SCL's idea
+(Wu, Dong, Grosse and Ba, 2020).
 
 Axes: B puzzles, P 16 panels, N = B * P, K 8 candidates, L 10 rows, W windows, O objects,
 G groups, S panel side, C channels, D features.
@@ -20,7 +21,7 @@ from pydantic.dataclasses import dataclass
 from torch import Tensor, nn
 
 from rpmlib.config import CHECKED
-from rpmlib.models.alignment import Aligner
+from rpmlib.models.alignment import Aligner, WithLoss
 from rpmlib.models.batch_norm import FeatureNorm
 from rpmlib.models.blocks import Outputs, Solver, Vote, as_ink, dense, mlp, ten_lines
 from rpmlib.models.crops import FoundWindows
@@ -199,29 +200,31 @@ class GroupedNet(Solver):
         if self.config.encoder == "crops":
             self.encoder.read[0].place(as_ink(panels_BPSS)[:, 0])
 
-    def read(self, panels_BPSS: Tensor) -> Tensor:
-        """Return (N, W, C): what lies in each window of each panel."""
-        ink_BPSS = as_ink(panels_BPSS).view_as(panels_BPSS)
-        return self.encoder.read(
-            (self.aligner(ink_BPSS) if self.aligner else ink_BPSS).flatten(0, 1)
-        )
+    def read(self, panels_BPSS: Tensor) -> tuple[Tensor, Tensor | None]:
+        """Return (N, W, C), what lies in each window of each panel, and any aligner's loss."""
+        if self.training and self.config.encoder == "crops" and not self.encoder.read[0].placed:
+            self.before_training(panels_BPSS)  # in a loop of one's own
+        ink_BPSS, loss = as_ink(panels_BPSS).view_as(panels_BPSS), None
+        if self.aligner:
+            ink_BPSS, loss = self.aligner(ink_BPSS)
+        return self.encoder.read(ink_BPSS.flatten(0, 1)), loss
 
     def scores_and_all_features(self, panels_BPSS: Tensor) -> Outputs:
         """Return (B, K) scores, the (B, K, D) last hidden layer, and (B, P, D) of each panel."""
-        parts_NWC = self.read(panels_BPSS)
+        parts_NWC, loss = self.read(panels_BPSS)
         groups_BPGD = rearrange(
             self.norm(self.encoder(parts_NWC)), "(b p) (g d) -> b p g d", p=16, g=self.config.groups
         )
         features_BKD = self.hidden(self.reasoner(groups_BPGD).flatten(2))
         panels_BPD = rearrange(parts_NWC, "(b p) w c -> b p (w c)", p=16)
-        return self.score(features_BKD).squeeze(-1), features_BKD, panels_BPD
-
-    def extra_losses(self, scores_BK: Tensor, targets_B: Tensor) -> dict[str, Tensor]:
-        return {"alignment": self.aligner.loss} if self.aligner else {}
+        scores_BK = self.score(features_BKD).squeeze(-1)
+        if loss is not None:
+            scores_BK = WithLoss.apply(scores_BK, loss)
+        return scores_BK, features_BKD, panels_BPD
 
     def attention_map(self, panels_BPSS: Tensor) -> Tensor:
         """Return (B, P, 40, 40): each window's share of the attention, spread over its disc."""
-        weights_NOW = self.encoder.attention(self.read(panels_BPSS))
+        weights_NOW = self.encoder.attention(self.read(panels_BPSS)[0])
         rows, columns, radii = self.encoder.circles.T[..., None, None]
         places = (torch.arange(40, device=radii.device) + 0.5) / 40
         discs = torch.hypot(places[:, None] - rows, places - columns) < radii

@@ -30,8 +30,8 @@ class Settings:
     """`hcv_arr` (the default), `vitcn`, `grouped_net`, a baseline, or `my_file.py:MyClass`. From
     Python, also a class."""
     dataset: str = "iraven"
-    """`iraven` (the default), `raven`, `raven_fair`, an A-I-RAVEN regime, or the path of your
-    files. `a+b` joins two. From Python, also a `Puzzles` object."""
+    """`iraven` (the default), `raven`, `raven_fair`, `iraven_mesh`, an A-I-RAVEN regime, or the
+    path of your files. `a+b` joins two. From Python, also a `Puzzles` object."""
     preset: str = "cpu"
     """`auto` (the default), `smoke`, `cpu`, `gpu`, `paper` or, for HCV-ARR, `long`. It supplies
     every parameter that you leave out."""

@@ -1,23 +1,23 @@
 """A picture of GroupedNet."""
 
-import torch
 from matplotlib.figure import Figure
 from matplotlib.patches import Circle
 
 from rpmlib.data.collection import Puzzles
-from rpmlib.models.blocks import as_ink
-from rpmlib.models.grouped_net import GroupedNet, RingEncoder
-from rpmlib.models.rings import SIDE, WINDOWS
-from rpmlib.training.evaluation import evaluating, model_input
+from rpmlib.models.grouped_net import GroupedNet
+from rpmlib.puzzles.drawing import SIDE
 from rpmlib.views.anatomy import Box, diagram
-from rpmlib.views.style import BLUE, GREEN, GREY, MAGNITUDE, ORANGE, new_figure, picture
+from rpmlib.views.style import BLUE, GREEN, GREY, ORANGE, new_figure, picture
 
 
 def plot_structure(model: GroupedNet) -> Figure:
     c = model.config
     looks = c.objects * c.object_groups
+    windows = (
+        "found windows\nand learned filters" if c.encoder == "crops" else "ring filters, fixed"
+    )
     boxes = {
-        "rings": Box(0.85, 1.2, f"ring filters, fixed\n{len(WINDOWS)} windows a panel", GREY),
+        "rings": Box(0.85, 1.2, "aligner, then\n" * bool(c.aligner) + windows, GREY),
         "read": Box(2.6, 1.2, "one MLP\nfor all windows", BLUE),
         "looks": Box(4.4, 0.55, f"attention pools\n{c.objects} objects:\n{looks} groups", BLUE),
         "places": Box(4.4, 1.85, f"what is filled:\n{c.place_groups} groups", BLUE),
@@ -31,26 +31,10 @@ def plot_structure(model: GroupedNet) -> Figure:
 
 
 def plot_windows(model: GroupedNet, puzzles: Puzzles) -> Figure:
-    """For each puzzle's first panel: its most attended window, and what the rings find there."""
-    assert isinstance(model.encoder, RingEncoder)
-    with evaluating(model):
-        ink_NSS = as_ink(model_input(model, puzzles)[:, :1])[:, 0]
-        found_NWF = model.encoder.read.get_submodule("0")(ink_NSS)
-        weights_NW = model.encoder.attention(model.encoder.read(ink_NSS)).mean(1)
-    figure, axes = new_figure(1.5 * len(puzzles), 3.3, 2, len(puzzles), squeeze=False)
-    for (above, below), puzzle, found, weights in zip(
-        axes.T, puzzles, found_NWF, weights_NW, strict=True
-    ):
-        picture(above, puzzle.images[0])
-        best = int(torch.argmax(weights))
-        for i, (row, column, diameter) in enumerate(WINDOWS):
-            look = {"color": ORANGE, "lw": 2} if i == best else {"color": BLUE, "alpha": 0.25}
-            above.add_patch(
-                Circle((SIDE * column, SIDE * row), SIDE * diameter / 2, fill=False, **look)
-            )
-        picture(below, found[best].view(-1, model.config.rings).sqrt(), cmap=MAGNITUDE)
-        below.set_xlabel("ring, outwards", fontsize=8)
-    axes[1, 0].set_yticks(range(model.config.harmonics + 1))
-    axes[1, 0].set_ylabel("frequency")
-    axes[1, 0].grid(False)
+    """Draw each puzzle's first panel under the model's windows."""
+    figure, axes = new_figure(1.5 * len(puzzles), 1.6, 1, len(puzzles), squeeze=False)
+    for one, puzzle in zip(axes[0], puzzles, strict=True):
+        picture(one, puzzle.images[0])
+        for row, column, radius in (SIDE * model.encoder.circles).tolist():
+            one.add_patch(Circle((column, row), radius, fill=False, color=ORANGE, alpha=0.6))
     return figure

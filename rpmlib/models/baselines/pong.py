@@ -1,4 +1,4 @@
-"""PoNG, Pathways of Normalized Group Convolution (Malkinski and Mandziuk, IJCAI 2025).
+"""PoNG, Pathways of Normalized Group Convolution (Malkinski and Mandziuk, 2025).
 
 A matrix's nine panels are the channels of one sequence. Beside plain 1-D convolutions, one kernel
 serves every group of channels, and one every pair of groups. At first the groups are the rows.
