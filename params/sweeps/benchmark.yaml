@@ -41,11 +41,10 @@ rows:
           widths: [48, 96, 192], head_width: 24, window: 4, mlp_ratio: 2, lines: pointwise,
           readout: flat, hidden: [256], dropout: 0, channel_dropout: 0, drop_path: 0}
   ViTCN: {model: vitcn, published: ViTCN}
-  GroupedNet:  # with its fixed ring filters
+  GroupedNet:
     model: grouped_net
-    options: {encoder: rings}
     presets:
-      cpu: {optimizer: muon, val_every: 400}
+      cpu: {options: {encoder: rings}, optimizer: muon, val_every: 400}  # its fixed filters
   LSTM: {model: lstm, published: LSTM}
   CNN: {model: cnn, published: CNN}
   ResNet: {model: resnet, published: ResNet}

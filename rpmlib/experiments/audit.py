@@ -203,20 +203,20 @@ class Audit:
         """
         puzzles, scores = self.examined
         failed = (scores.argmax(1) != puzzles.column("target")) & puzzles.has_entities
+        names = [*ATTRIBUTES, "Mesh"] if puzzles.has_mesh.any() else ATTRIBUTES
         chosen, offered = [], []
         for puzzle, choice in zip(puzzles[failed], scores.argmax(1)[failed], strict=True):
             assert puzzle.symbols is not None
             candidates = puzzle.symbols.panels[8:]
             answer = candidates[puzzle.target]
-            gaps = [differences(answer, panel, puzzle.has_mesh) for panel in candidates]
+            found = (differences(answer, panel, puzzle.has_mesh) for panel in candidates)
+            gaps = [dict(zip(names, own, strict=False)) for own in found]
             chosen.append(gaps[choice])
             offered += gaps[: puzzle.target] + gaps[puzzle.target + 1 :]
         shares = {"the wrong choice": chosen, "any wrong candidate": offered}
-        names = [*ATTRIBUTES, "Mesh"]
-        table = pd.DataFrame(
+        return pd.DataFrame(
             {k: 100 * pd.DataFrame(v, columns=names, dtype=float).mean() for k, v in shares.items()}
         )
-        return table if puzzles.has_mesh.any() else table.drop("Mesh")
 
     def calibration(self, bins: int = 10) -> pd.DataFrame:
         """Bin puzzles by confidence, the top of their softmax, and give each bin's accuracy."""
@@ -308,10 +308,11 @@ def lopsided(targets: NDArray[Any]) -> bool:
 
 
 def differences(answer: Panel, other: Panel, mesh: bool = False) -> list[bool]:
-    """Say in which of `ATTRIBUTES` a candidate's shapes depart from the answer's, and then
-    whether its mesh does."""
-    other_lines = mesh and answer[-1].Position != other[-1].Position
+    """Say in which of `ATTRIBUTES` a candidate's shapes depart from the answer's, and, if they
+    have a mesh, then whether that does."""
+    other_lines = []
     if mesh:
+        other_lines = [answer[-1].Position != other[-1].Position]
         answer, other = answer[:-1], other[:-1]
     found = set()
     for a, b in zip(answer, other, strict=True):
@@ -319,4 +320,4 @@ def differences(answer: Panel, other: Panel, mesh: bool = False) -> list[bool]:
             found |= {n for n in ATTRIBUTES[1:] if sorted(getattr(a, n)) != sorted(getattr(b, n))}
         else:  # more or fewer of the same shapes is a change of Number alone
             found |= {"Number", *(n for n in LOOKS if {*getattr(b, n)} - {*getattr(a, n)})}
-    return [*(name in found for name in ATTRIBUTES), other_lines]
+    return [name in found for name in ATTRIBUTES] + other_lines
