@@ -142,10 +142,10 @@ def test_the_inspector_shows_replies(mixed, puzzles):
     assert "no reply that can be read" in inspector.message.value
 
 
-@pytest.mark.parametrize("mark", [",", ";"])
+@pytest.mark.parametrize("mark", [",", ";", "\t"])
 def test_a_spreadsheet_reads_like_jsonl(puzzles, right, tmp_path, mark):
     table = pd.DataFrame(
-        {"id": list(right), "reply": [f"a, b;\nAnswer: {n}" for _, n in right.values()]}
+        {"ID": list(right), " Reply ": [f"a, b;\nAnswer: {n}" for _, n in right.values()]}
     )
     file = tmp_path / "person.CSV"
     table.to_csv(file, sep=mark, index=False, encoding="utf-8-sig", lineterminator="\r\n")

@@ -131,15 +131,21 @@ def _read(path: Path) -> dict[str, object]:
     try:
         text = path.read_text(encoding="utf-8-sig")
         if path.suffix.lower() == ".csv":
-            # Spreadsheets write a semicolon in much of the world.
-            mark = ";" if ";" in text.partition("\n")[0] else ","
-            rows = list(csv.DictReader(io.StringIO(text), delimiter=mark, strict=True))
+            mark = max(",;\t", key=text.partition("\n")[0].count)  # it varies by country
+            table = csv.DictReader(
+                io.StringIO(text), delimiter=mark, skipinitialspace=True, strict=True
+            )
+            table.fieldnames = [name.strip().lower() for name in table.fieldnames or ()]
+            rows = list(table)
         else:
             rows = [json.loads(line) for line in text.split("\n") if line.strip()]
     except (ValueError, csv.Error, RecursionError) as error:
         raise ValueError(f"{path} is damaged, or is not UTF-8: {error}") from None
     if not rows or not all(isinstance(row, dict) and {"id", "reply"} <= set(row) for row in rows):
-        raise ValueError(f"{path} should hold replies, each with an id and a reply")
+        raise ValueError(
+            f"{path} should hold replies, each with an id and a reply. "
+            "In a CSV file, the first line must name those two columns"
+        )
     pairs = [(key, row["reply"]) for row in rows if (key := str(row["id"]).strip()) or row["reply"]]
     for key, count in Counter(key for key, _ in pairs).most_common(1):
         if count > 1:
