@@ -10,4 +10,4 @@ rows:
     model: grouped_net
     options: {vote: true, group_size: 1, place_groups: 24, aligner: 0}
   HCV-ARR: {model: hcv_arr}
-  Rel-Base: {model: rel_base}
+  SCL: {model: scl}

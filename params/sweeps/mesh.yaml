@@ -8,6 +8,6 @@ test_puzzles: 1400
 rows:
   GroupedNet: {model: grouped_net}
   HCV-ARR: {model: hcv_arr}
-  Rel-Base: {model: rel_base}
+  SCL: {model: scl}
   GroupedNet after I-RAVEN: {model: grouped_net, init: outputs/reference/grouped_net_learned}
   HCV-ARR after I-RAVEN: {model: hcv_arr, init: outputs/reference/hcv_arr}
