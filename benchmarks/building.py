@@ -10,7 +10,8 @@ from torch.utils.data import DataLoader
 import rpmlib
 from benchmarks.timing import seconds
 
-TINY = {"model": "grouped_net", "preset": "smoke"}  # so that the tools' own time shows
+# So that the tools' own time shows.
+TINY = {"model": "grouped_net", "preset": "smoke", "options": {"encoder": "rings"}}
 
 
 def actions(puzzles: rpmlib.Puzzles, run: rpmlib.Run) -> dict[str, Callable[[], object]]:

@@ -1,10 +1,8 @@
 title: I-RAVEN-Mesh, from answers alone
 dataset: iraven_mesh
 preset: cpu  # the sizes of the reference weights
-steps: 1000
-val_every: 500
-val_puzzles: 700
-test_puzzles: 1400
+presets:
+  cpu: {steps: 1000, val_every: 500, val_puzzles: 700, test_puzzles: 1400}
 rows:
   GroupedNet: {model: grouped_net}
   HCV-ARR: {model: hcv_arr}
