@@ -21,6 +21,7 @@ from rpmlib.training.hardware import environment
 from rpmlib.training.writer import write_json
 
 NO_DROPOUT = {"dropout": 0, "channel_dropout": 0, "drop_path": 0}
+SIZES = ("steps", "epochs", "per_layout", "batch_size")  # a rehearsal has the smoke preset's
 LEAST_COSINE, MOST_LOSS_GAP = 0.9, 0.02  # bf16 keeps 8 bits: it agrees roughly, never exactly
 
 
@@ -100,6 +101,8 @@ def work(
         print(found)
     where = {"preset": "smoke", "seeds": 0} if rehearse else {"device": "cuda"}
     for name, entry in listed.items():
+        if rehearse:
+            entry = {key: value for key, value in entry.items() if key not in SIZES}
         if name in wanted:
             left = max(deadline - time.monotonic(), 1e-6) / 60
             results = sweep_of(name, entry | where).run(entry.get("workers"), left, save=out)

@@ -165,6 +165,10 @@ def test_the_gpu_list_rehearses_in_slices(tmp_path):
 
 def test_every_entry_of_the_gpu_list_is_valid():
     for name, entry in gpu_list.entries().items():
-        for row in gpu_list.sweep_of(name, entry).plan.rows:
+        plan = gpu_list.sweep_of(name, entry).plan
+        assert plan.preset == entry.get("preset", "cpu")
+        for row in plan.rows:
             preset_values(row.parameters["model"], row.parameters["preset"])
             assert row.parameters.get("dataset", "iraven") in DATASET_TITLES
+            if "sweep" not in entry:
+                assert rpmlib.Job(**row.parameters | {"preset": "smoke", "per_layout": 20}).steps
