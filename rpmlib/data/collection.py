@@ -67,7 +67,7 @@ class Puzzles:
 
     def records(self) -> NDArray[np.void]:
         """Return a copy of every puzzle's `records.RECORD`."""
-        return np.array(self._store.records[self._rows])
+        return np.asarray(self._store.records[self._rows])
 
     @property
     def is_generated(self) -> bool:

@@ -13,9 +13,16 @@ import numpy as np
 from rpmlib import workspace
 from rpmlib.config import check_whole
 from rpmlib.data.puzzle import Blob, Puzzle, Store
-from rpmlib.data.records import NO_SPLIT, NO_TARGET, RECORD, UNKNOWN_LAYOUT, as_record, pixel_hashes
+from rpmlib.data.records import (
+    NO_SPLIT,
+    NO_TARGET,
+    RECORD,
+    UNKNOWN_LAYOUT,
+    as_record,
+    pixel_hashes,
+    rule_fields,
+)
 from rpmlib.puzzles.drawing import SIDE, Pixels
-from rpmlib.puzzles.symbols import MAX_RULES, NO_RULE
 
 MAX_BYTES = 64 << 20
 _SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp")
@@ -47,7 +54,7 @@ def from_pictures(
         "name_length": len(_NAME),
         "pixels_length": len(packed),
     }
-    records = np.frombuffer(as_record(fields | {"rules": [NO_RULE] * MAX_RULES}), RECORD)
+    records = np.frombuffer(as_record(fields | rule_fields([])), RECORD)
     return Puzzle(Store(_NAME, records, Blob(_NAME.encode() + packed)), 0)
 
 
