@@ -28,6 +28,23 @@ cpu:
     reasoner_width: 96
     verdict_features: 16
 
+long:  # the cpu recipe for 20,000 steps, which the rarest rules need. It stands whole
+  per_layout: 10000
+  supervision: answers
+  optimizer: soap
+  lr: 1.0e-2
+  steps: 20000
+  epochs: 40
+  batch_size: 64
+  beta2: 0.98
+  weight_decay: 0.03
+  schedule: trapezoid
+  swap_rows: true
+  val_every: 2000
+  val_puzzles: 2800
+  monitor: loss
+  options: *learned
+
 gpu:
   optimizer: soap
   lr: 1.0e-2

@@ -26,7 +26,7 @@ cpu:
     objects: [6, 4]
     columns: false
 
-long:  # maps twice as fine, and windows that shift. Only HCV-ARR has it, so it stands whole
+long:  # maps twice as fine, and windows that shift. common.yaml lacks it, so it stands whole
   per_layout: 10000
   supervision: answers
   optimizer: soap
