@@ -13,6 +13,7 @@ presets:
         HCV-ARR: 1400
         ViTCN: 1500
         GroupedNet: 3900
+        RuleNet: 5400
         LSTM: 2700
         CNN: 3100
         ResNet: 1900
@@ -45,6 +46,7 @@ rows:
     model: grouped_net
     presets:
       cpu: {options: {encoder: rings}, optimizer: muon, val_every: 400}  # its fixed filters
+  RuleNet: {model: rule_net}
   LSTM: {model: lstm, published: LSTM}
   CNN: {model: cnn, published: CNN}
   ResNet: {model: resnet, published: ResNet}

@@ -6,6 +6,10 @@ grid:
 presets:
   cpu: {steps: 1000, val_every: 500, val_puzzles: 700, test_puzzles: 1400}
 rows:
+  RuleNet:  # its steps take less than half the time of the others'
+    model: rule_net
+    presets:
+      cpu: {steps: 2000}
   GroupedNet:  # nothing after the encoder is particular to a group, and each is one number
     model: grouped_net
     options: {vote: true, group_size: 1, place_groups: 24, aligner: 0}

@@ -49,6 +49,14 @@ def cover(circles: NDArray[np.float32], count: int) -> list[list[float]]:
     return windows
 
 
+def as_discs(weights_NW: Tensor, circles: Tensor) -> Tensor:
+    """Return (puzzles, 16, 40, 40) maps, in which each window's weight is spread over its disc."""
+    rows, columns, radii = circles.T[..., None, None]
+    places = (torch.arange(40, device=radii.device) + 0.5) / 40
+    discs = torch.hypot(places[:, None] - rows, places - columns) < radii
+    return torch.tensordot(weights_NW, discs.to(weights_NW.dtype), 1).unflatten(0, (-1, 16))
+
+
 def _note_placed(windows: "FoundWindows", keys: Any) -> None:
     windows.placed |= not any(key.endswith("circles") for key in keys.missing_keys)
 

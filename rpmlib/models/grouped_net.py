@@ -24,7 +24,7 @@ from rpmlib.config import CHECKED
 from rpmlib.models.alignment import Aligner, WithLoss
 from rpmlib.models.batch_norm import FeatureNorm
 from rpmlib.models.blocks import Outputs, Solver, Vote, as_ink, dense, mlp, ten_lines
-from rpmlib.models.crops import FoundWindows
+from rpmlib.models.crops import FoundWindows, as_discs
 from rpmlib.models.rings import WINDOWS, Rings
 from rpmlib.models.steerable import SteerableFilters
 
@@ -225,8 +225,4 @@ class GroupedNet(Solver):
     def attention_map(self, panels_BPSS: Tensor) -> Tensor:
         """Return (B, P, 40, 40): each window's share of the attention, spread over its disc."""
         weights_NOW = self.encoder.attention(self.read(panels_BPSS)[0])
-        rows, columns, radii = self.encoder.circles.T[..., None, None]
-        places = (torch.arange(40, device=radii.device) + 0.5) / 40
-        discs = torch.hypot(places[:, None] - rows, places - columns) < radii
-        maps = torch.tensordot(weights_NOW.mean(1), discs.to(weights_NOW.dtype), 1)
-        return maps.unflatten(0, (-1, 16))
+        return as_discs(weights_NOW.mean(1), self.encoder.circles)

@@ -27,6 +27,7 @@ from rpmlib.models.grouped_net import GroupedNet
 from rpmlib.models.hcv_arr import HcvArr
 from rpmlib.models.objects import ObjectCode
 from rpmlib.models.own import import_file
+from rpmlib.models.rule_net import RuleNet
 from rpmlib.models.source import BUILT_IN, Source, digest, is_current, unreleased, with_imports
 from rpmlib.models.vitcn import Vitcn
 
@@ -34,6 +35,7 @@ MODELS: dict[str, Any] = {
     "hcv_arr": HcvArr,
     "vitcn": Vitcn,
     "grouped_net": GroupedNet,
+    "rule_net": RuleNet,
     "lstm": Lstm,
     "cnn": Cnn,
     "resnet": Resnet,
