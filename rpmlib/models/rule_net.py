@@ -125,7 +125,8 @@ class RuleNet(Solver):
         ramp = (self.seen / RAMP_PUZZLES).clamp(max=1)
         self.seen += len(panels_BPSS)
         presence_NW = (logits_NW + NOISE * ramp.sqrt() * torch.randn_like(logits_NW)).sigmoid()
-        self._costs = {"presence": COST * ramp * presence_NW.sum(1).mean()}
+        crowding = (logits_NW.mean() + 1).relu()  # the cost has no slope once all windows are at 1
+        self._costs = {"presence": COST * ramp * presence_NW.sum(1).mean() + crowding}
         return x_NWC, presence_NW
 
     def scores_and_all_features(self, panels_BPSS: Tensor) -> Outputs:
