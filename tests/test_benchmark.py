@@ -158,12 +158,14 @@ def test_the_reference_results_are_those_of_the_shipped_file():
     assert [len(labels) for labels in results.groups().values()] == [len(MODELS)] * 2
     assert all("how fast models learn" in words for words in results.groups())
     for row in rows:
-        (run,), trials = results.rows[row.label], results.trials[row.label]
+        runs, trials = results.rows[row.label], results.trials[row.label]
         assert [trial.settings["lr"] for trial in trials] == row.search.lr
-        chosen = {"lr": best_rate(trials), "device": "cpu"}
-        settings, _ = resolve(row.parameters | chosen)
-        assert identity(run.record) == identity(run.record | {"settings": asdict(settings)})
-        assert (settings.supervision, run.accuracy["count"].min()) == ("answers", 400)
+        assert len(runs) in (1, 3)
+        for seed, run in enumerate(runs):
+            chosen = {"lr": best_rate(trials), "device": "cpu", "seed": seed}
+            settings, _ = resolve(row.parameters | chosen)
+            assert identity(run.record) == identity(run.record | {"settings": asdict(settings)})
+            assert (settings.supervision, run.accuracy["count"].min()) == ("answers", 400)
 
 
 def test_a_rows_own_presets_hold_only_there():
