@@ -268,7 +268,7 @@ def test_reference_runs_give_their_recorded_predictions(model, floor):
         ("hcv_arr", {"preset": "cpu"}),
         ("hcv_arr_long", {"preset": "long"}),
         ("hcv_arr_rules", read_yaml(ROOT / "params/hcv_arr_rules.yaml")),
-        ("grouped_net_learned", {"model": "grouped_net", "preset": "cpu"}),
+        ("grouped_net_learned", {"model": "grouped_net", "preset": "long"}),
         ("grouped_net_answers", read_yaml(ROOT / "params/grouped_net_rings.yaml")),
     ],
 )

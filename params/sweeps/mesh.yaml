@@ -4,10 +4,6 @@ preset: cpu  # the sizes of the reference weights
 presets:
   cpu: {steps: 1000, val_every: 500, val_puzzles: 700, test_puzzles: 1400}
 rows:
-  RuleNet:
-    model: rule_net
-    presets:
-      cpu: {steps: 2000}
   GroupedNet: {model: grouped_net}
   HCV-ARR: {model: hcv_arr}
   SCL: {model: scl}
