@@ -74,8 +74,9 @@ def test_a_step_compiles_into_one_graph(model):
     )
     # In float64, since in fp32 only the eager step takes batch norm's sums in parts.
     compiled = torch.compile(runner.trainer.objective.double(), backend="eager", fullgraph=True)
-    results = []
+    results, start = [], {k: v.clone() for k, v in runner.model.state_dict().items()}
     for forward in (runner.trainer.objective, compiled):
+        runner.model.load_state_dict(start)  # a model may count its passes
         torch.manual_seed(0)
         results.append(forward(runner.batch[0].double(), *runner.batch[1:]))
     torch.testing.assert_close(*results)

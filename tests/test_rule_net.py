@@ -29,9 +29,9 @@ def test_the_reasoner_cannot_tell_a_number_by_its_place_its_zero_or_its_directio
     torch.testing.assert_close(reasoner(disguised), reasoner(numbers)[:, :, order])
 
 
-def test_presence_costs_nothing_at_first_and_all_windows_at_once_are_pushed_back(model, small):
+def test_presence_costs_little_at_first_and_all_windows_at_once_are_pushed_back(model, small):
     panels = model_input(model, small.spread(4))
-    assert model.extra_losses(model(panels), None)["presence"] == 0
+    assert model.extra_losses(model(panels), None)["presence"] < 1e-5
     assert model.seen == 4
     copy.deepcopy(model)  # it keeps no part of the graph
     model.presence.bias.data += 30

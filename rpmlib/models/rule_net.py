@@ -122,9 +122,10 @@ class RuleNet(Solver):
         logits_NW = GAIN * self.presence(x_NWC)[..., 0].to(self.sharpness.dtype) - 2
         if not self.training:
             return x_NWC, logits_NW.sigmoid()
-        ramp = (self.seen / RAMP_PUZZLES).clamp(max=1)
         self.seen += len(panels_BPSS)
-        presence_NW = (logits_NW + NOISE * ramp.sqrt() * torch.randn_like(logits_NW)).sigmoid()
+        ramp = (self.seen / RAMP_PUZZLES).clamp(max=1)
+        noise_NW = torch.randn_like(logits_NW, dtype=torch.float32)
+        presence_NW = (logits_NW + NOISE * ramp.sqrt() * noise_NW).sigmoid()
         crowding = (logits_NW.mean() + 1).relu()  # the cost has no slope once all windows are at 1
         self._costs = {"presence": COST * ramp * presence_NW.sum(1).mean() + crowding}
         return x_NWC, presence_NW
