@@ -157,10 +157,12 @@ def test_the_reference_results_are_those_of_the_shipped_file():
     rows = rpmlib.Sweep("benchmark", preset="cpu").plan.rows
     assert [len(labels) for labels in results.groups().values()] == [len(MODELS)] * 2
     assert all("how fast models learn" in words for words in results.groups())
+    leaders = ("GroupedNet", "RuleNet", "SCL", "HCV-ARR", "MRNet", "Rel-Base")
+    with_seeds = {f"{name}, dataset=iraven" for name in leaders}
     for row in rows:
         runs, trials = results.rows[row.label], results.trials[row.label]
         assert [trial.settings["lr"] for trial in trials] == row.search.lr
-        assert len(runs) in (1, 3)
+        assert len(runs) == (3 if row.label in with_seeds else 1)
         for seed, run in enumerate(runs):
             chosen = {"lr": best_rate(trials), "device": "cpu", "seed": seed}
             settings, _ = resolve(row.parameters | chosen)
