@@ -1,7 +1,7 @@
 """Training steps: the plain one, and the one that a run takes."""
 
 from collections.abc import Iterator
-from itertools import count
+from itertools import count, cycle
 
 import torch
 from torch.utils.flop_counter import FlopCounterMode
@@ -22,12 +22,18 @@ def drawing_seconds(runner: StepRunner) -> float:
     return seconds(lambda: batches.get(next(steps)), 50, 7000 // settings.batch_size)
 
 
+def seconds_a_step(runner: StepRunner) -> float:
+    """Time steps on ready batches. They differ, since the tuned step depends on their pixels."""
+    batches = cycle([runner.batches.get(step) for step in range(6)])
+    return seconds(lambda: runner.step(next(batches)), 50, 10)
+
+
 def cpu_step() -> Iterator[str]:
     # Plain first: the tuned step changes the allocator for the rest of the process.
-    plain = seconds(StepRunner(plain=True, preset="cpu", device="cpu").step, 20, 3)
+    plain = seconds_a_step(StepRunner(plain=True, preset="cpu", device="cpu"))
     runner = StepRunner(preset="cpu", device="cpu")
-    tuned, drawing = seconds(runner.step, 20, 3), drawing_seconds(runner)
-    fp32 = seconds(StepRunner(preset="cpu", device="cpu", precision="fp32").step, 20, 3)
+    tuned, drawing = seconds_a_step(runner), drawing_seconds(runner)
+    fp32 = seconds_a_step(StepRunner(preset="cpu", device="cpu", precision="fp32"))
     yield f"plain {1e3 * plain:.0f} ms for {runner.settings.batch_size} puzzles"
     yield f"tuned {1e3 * tuned:.0f} ms, {plain / tuned:.2f} times plain"
     yield f"tuned but in fp32 {1e3 * fp32:.0f} ms, {plain / fp32:.2f} times plain"

@@ -16,7 +16,7 @@ from einops import rearrange
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from rpmlib.models.steerable import KERNEL
+from rpmlib.models.steerable import KERNEL, area_weights
 
 OFF_CENTRE, SMALLEST = 0.15, 0.4  # what a window holds, in shares of its radius
 MARGIN = 1.1
@@ -81,11 +81,9 @@ class FoundWindows(nn.Module):
 
     def forward(self, ink_NSS: Tensor) -> Tensor:
         """Return (N, W, X)."""
-        size, (centres, radii) = ink_NSS.shape[-1], self.circles.T[..., None, None].split([2, 1])
-        steps = torch.arange(KERNEL + 1, device=radii.device)[:, None] * 2 / KERNEL - 1
-        edges, pixels = size * (centres + radii * steps), torch.arange(size, device=radii.device)
-        overlaps = edges[:, :, 1:].minimum(pixels + 1) - edges[:, :, :-1].maximum(pixels)
-        down, across = overlaps.clamp(min=0) * KERNEL / (2 * radii * size)  # each (W, KERNEL, S)
+        size, (centres, radii) = ink_NSS.shape[-1], self.circles.T[..., None].split([2, 1])
+        steps = torch.linspace(-1, 1, KERNEL + 1, device=radii.device)
+        down, across = area_weights(size * (centres + radii * steps), size)  # each (W, KERNEL, S)
         windows = []
         for part in ink_NSS.split(IN_CACHE if ink_NSS.is_cpu else len(ink_NSS)):
             strips = across.flatten(0, 1) @ part.flatten(0, 1).T

@@ -22,30 +22,42 @@ from rpmlib.models.blocks import dense
 
 KERNEL = 12  # a window's side, in pixels after resampling
 ANGLES, FREQUENCIES = 16, 6
+EPSILON = 1e-5  # under the root, whose slope is infinite at a blank window
 
 
 class Crops(nn.Module):
-    """Cut a panel into `count` by `count` windows, from edge to edge, and resample them by area.
+    """Cut a panel into `count` by `count` windows, from edge to edge, each `kernel` pixels wide.
 
-    `share` is a window's side, as a share of the panel's.
+    `share` is a window's side, as a share of the panel's. The panel is resampled by area, so that
+    such a window has `kernel` pixels, and then cut.
     """
 
     areas: Tensor
 
     def __init__(self, size: int, count: int, share: float, kernel: int = KERNEL) -> None:
         super().__init__()
-        self.count, self.kernel = count, kernel
-        starts = torch.linspace(0, 1 - share, count)
-        edges = size * (starts[:, None] + torch.linspace(0, share, kernel + 1))
-        pixels = torch.arange(size).view(-1, 1, 1)
-        overlaps = edges[:, 1:].minimum(pixels + 1) - edges[:, :-1].maximum(pixels)
-        areas = overlaps.clamp(min=0).flatten(1) * kernel / (share * size)
-        self.register_buffer("areas", areas, persistent=False)
+        self.kernel, self.side = kernel, round(kernel / share)
+        self.stride, rest = divmod(self.side - kernel, count - 1) if count > 1 else (self.side, 0)
+        if rest:
+            raise ValueError(f"{count} windows of share {share} do not start at whole pixels")
+        edges = torch.linspace(0, size, self.side + 1, dtype=torch.float64)
+        self.register_buffer("areas", area_weights(edges, size).float(), persistent=False)
+
+    def resample(self, ink_NSS: Tensor) -> Tensor:
+        return self.areas @ ink_NSS @ self.areas.T
 
     def forward(self, ink_NSS: Tensor) -> Tensor:
         """Return (N, T, X)."""
-        tiles = self.areas.T @ (ink_NSS @ self.areas)
-        return rearrange(tiles, "n (h i) (w j) -> n (h w) (i j)", i=self.kernel, j=self.kernel)
+        rows = self.resample(ink_NSS).unfold(1, self.kernel, self.stride)
+        windows = rows.unfold(2, self.kernel, self.stride)
+        return rearrange(windows, "n h w i j -> n (h w) (i j)")
+
+
+def area_weights(edges: Tensor, size: int) -> Tensor:
+    """Return the share that each of `size` pixels has in each span between neighbouring edges."""
+    starts, ends = edges[..., :-1, None], edges[..., 1:, None]
+    pixels = torch.arange(size, device=edges.device)
+    return (ends.minimum(pixels + 1) - starts.maximum(pixels)).clamp(min=0) / (ends - starts)
 
 
 def harmonics() -> Tensor:
@@ -77,11 +89,15 @@ class SteerableFilters(nn.Module):
             dense(2 * width, width, nn.Hardswish),
         )
 
+    def responses(self, windows_NTX: Tensor) -> Tensor:
+        """Return each filter's mean response, then the real parts, then the imaginary ones."""
+        return F.linear(windows_NTX, (self.filters.weight @ self.harmonics).flatten(0, 1))
+
     def magnitudes(self, windows_NTX: Tensor) -> Tensor:
         count = self.filters.out_features
-        responses = F.linear(windows_NTX, (self.filters.weight @ self.harmonics).flatten(0, 1))
-        mean, real, imaginary = responses.split([count, *[FREQUENCIES * count] * 2], dim=-1)
-        return torch.cat([mean, (real * real + imaginary * imaginary + 1e-5).sqrt()], dim=-1)
+        parts = [count, FREQUENCIES * count, FREQUENCIES * count]
+        mean, real, imaginary = self.responses(windows_NTX).split(parts, dim=-1)
+        return torch.cat([mean, (real * real + imaginary * imaginary + EPSILON).sqrt()], dim=-1)
 
     def forward(self, windows_NTX: Tensor) -> Tensor:
         return self.read(self.magnitudes(windows_NTX))

@@ -13,6 +13,7 @@ from rpmlib.data.collection import Puzzles
 from rpmlib.data.generate import fresh_puzzles
 from rpmlib.models.registry import MODELS
 from rpmlib.puzzles.layouts import LAYOUTS, layout_names
+from rpmlib.training.fast_filters import use_fast_filters
 from rpmlib.training.hardware import uses_bf16
 from rpmlib.training.objective import Objective
 from rpmlib.training.optimizers import make_optimizers
@@ -56,6 +57,8 @@ class Trainer:
             use_channels_last(model)  # a user's own may not be safe in that layout
         if device.type == "cpu":
             guard_pointwise_convolutions(model)
+        if device.type == "cpu" and not plain:
+            use_fast_filters(model)
         self.optimizers = make_optimizers(self.objective, settings, self.bf16, fused=not plain)
 
         self._wrapped: Any = self.objective
