@@ -12,3 +12,5 @@ def pytest_configure(config):
     os.environ["RPMLIB_CACHE"] = os.path.join(scratch.name, "cache")
     # Smoke models gain nothing from threads, which crawl when the cores are busy.
     os.environ["OMP_NUM_THREADS"] = "1"
+    paths = [str(config.rootpath / "tests" / "startup"), os.environ.get("PYTHONPATH")]
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))

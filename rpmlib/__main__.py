@@ -1,6 +1,7 @@
 """The command line. Its flags and their help come from where the parameters are defined."""
 
 import argparse
+import gc
 import sys
 import traceback
 from collections.abc import Sequence
@@ -128,4 +129,5 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 if __name__ == "__main__":
+    gc.freeze()  # or the collector spends most of a second on what the imports made
     leave(main())

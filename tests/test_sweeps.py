@@ -135,6 +135,16 @@ def test_a_sweep_skips_continues_and_survives_failures(write, tmp_path, capsys, 
     assert again.table()["mean"][0] == pytest.approx(100 * finished.predictions["correct"].mean())
 
 
+def test_a_flag_that_fixes_a_key_of_the_grid_saves_into_the_same_rows(write, tmp_path):
+    file = write("{model: cnn, steps: 1, rows: {a: }, grid: {dataset: [iraven, raven]}}")
+    for dataset in ("iraven", "raven"):
+        rpmlib.train(model="cnn", steps=1, dataset=dataset)
+        assert list(rpmlib.Sweep(file, dataset=dataset).run(save=tmp_path / "kept").rows) == ["a"]
+    whole = rpmlib.Sweep(file).run(save=tmp_path / "kept")
+    kept = rpmlib.Results.open(tmp_path / "kept" / "my sweep-smoke.json")
+    assert list(kept.rows) == list(whole.rows) == ["a, dataset=iraven", "a, dataset=raven"]
+
+
 @pytest.mark.slow
 def test_minutes_pause_a_sweep_and_submitit_continues_it(write, tmp_path, capsys):
     sweep = rpmlib.Sweep(write("model: vitcn\npreset: smoke\ngrid: {lr: [1e-3, 1e6]}"))

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from rpmlib import workspace
-from rpmlib.experiments.titles import facts_of
+from rpmlib.experiments.titles import Facts, differing, facts_of
 from rpmlib.training.runs import METRICS, SETTINGS, Run
 
 _COLUMNS = ["run", "state", "steps", "accuracy", "model", "dataset", "differs in"]
@@ -19,7 +19,7 @@ def list_runs(folder: str | PathLike[str] | None = None) -> pd.DataFrame:
     if folder is not None and not place.is_dir():
         raise NotADirectoryError(f"there is no folder {place}")
     rows: list[dict[str, Any]] = []
-    facts: dict[str, dict[int, dict[str, Any]]] = {}  # by model, and then by row
+    facts: dict[str, dict[int, Facts]] = {}  # by model, and then by row
     for file in sorted(place.glob(f"*/{SETTINGS}"), key=lambda path: path.stat().st_mtime_ns):
         row = {"run": workspace.shown(file.parent)}
         try:
@@ -30,11 +30,9 @@ def list_runs(folder: str | PathLike[str] | None = None) -> pd.DataFrame:
             row["state"] = "damaged"
         rows.append(row)
     for of_model in facts.values():
-        table = pd.DataFrame.from_dict(of_model, orient="index", dtype=object)
-        table = table.drop(columns=["model", "dataset"]).map(str)
-        varying = table.columns[table.nunique() > 1]
         for i, own in of_model.items():
-            rows[i]["differs in"] = ", ".join(f"{k}={own[k]}" for k in varying if k in own)
+            apart = differing(own, list(of_model.values()), ignored=["model", "dataset"])
+            rows[i]["differs in"] = ", ".join(apart)
     return pd.DataFrame(rows, columns=_COLUMNS)
 
 

@@ -53,6 +53,7 @@ class Budget:
 
 class Row(NamedTuple):
     label: str
+    saved_label: str  # it also names the keys of the file's grid that a flag has fixed
     parameters: dict[str, Any]  # all but the seed
     published: str | None  # a name in `published_by_name`
     search: Search | None
@@ -116,8 +117,10 @@ def _plan(content: dict[str, Any], changes: dict[str, Any], name: str) -> Plan:
         raise ValueError(f"{count:,} runs are more than the limit of {MAX_RUNS:,}")
 
     rows = []
-    for point, (label, own) in product(product(*grid.values()), (named or {"": {}}).items()):
-        parameters, words = _at_point(shared, label, own, dict(zip(grid, point, strict=True)))
+    flags = {key: changes.get(key) for key in as_mapping(content.get("grid"), "grid")}
+    for values, (label, own) in product(product(*grid.values()), (named or {"": {}}).items()):
+        point = dict(zip(grid, values, strict=True))
+        parameters = _at_point(shared, label, own, point)
         fixed = {*own, *grid, *changes}
         means, timed_against = budget.means if budget and not fixed & _LENGTHS else None, None
         if means and label in timed and cost_of(timed[label]) == cost_of(parameters):
@@ -132,7 +135,8 @@ def _plan(content: dict[str, Any], changes: dict[str, Any], name: str) -> Plan:
             if (actual := _design(parameters)) != _design(_layered(written, own)):
                 paper = name_for_dataset(names_for_design(actual), dataset)
         searched = None if "lr" in fixed else search
-        rows.append(Row(words or name, parameters, paper, searched, means, timed_against))
+        shown, saved = (_label(label, at) or name for at in (point, flags | point))
+        rows.append(Row(shown, saved, parameters, paper, searched, means, timed_against))
     label, count = Counter(row.label for row in rows).most_common(1)[0]
     if count > 1:
         raise ValueError(f"{count} rows would be named {label!r}; give each row and value once")
@@ -167,18 +171,22 @@ def _layered(*layers: Mapping[str, Any]) -> dict[str, Any]:
 
 def _at_point(
     shared: dict[str, Any], label: str, own: dict[str, Any], point: dict[str, Any]
-) -> tuple[dict[str, Any], str]:
-    """Return a row's parameters and its full label, at one point of the grid."""
-    layers, words = [shared, own], [label]
+) -> dict[str, Any]:
+    """Return a row's parameters at one point of the grid."""
+    layers = [shared, own]
     for key, value in point.items():
         option = key.removeprefix("options.")
         if key in own or option in as_mapping(own.get("options"), "options"):
             raise ValueError(f"both the grid and the row {label!r} set {key}")
         layers.append({key: value} if key == option else {"options": {option: value}})
-        words.append(f"{option}={getattr(value, '__name__', value)}")
     if ":" in str((parameters := _layered(*layers)).get("device")):
         raise ValueError("a sweep shares out the GPUs; choose them with CUDA_VISIBLE_DEVICES")
-    return parameters, ", ".join(filter(None, words))
+    return parameters
+
+
+def _label(row: str, point: dict[str, Any]) -> str:
+    words = [f"{k.removeprefix('options.')}={getattr(v, '__name__', v)}" for k, v in point.items()]
+    return ", ".join(filter(None, [row, *words]))
 
 
 def _grid(content: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:

@@ -106,7 +106,8 @@ def write(file: Path, rows: Rows, trials: Rows, **more: Any) -> None:
     for name, run in runs.items():
         test = run.predictions.drop(columns=["prediction", "correct"]).to_csv(index=False).encode()
         key = f"{short_hash(test):x}"  # runs on the same puzzles share one table of them
-        content["tests"][key] = base64.b64encode(gzip.compress(test, mtime=0)).decode()
+        if key not in content["tests"]:
+            content["tests"][key] = base64.b64encode(gzip.compress(test, mtime=0)).decode()
         content["runs"][name] = {
             "record": run.record,
             "metrics": run.metrics,

@@ -10,7 +10,7 @@ from rpmlib.data.collection import Puzzles
 from rpmlib.data.datasets import open_dataset
 from rpmlib.experiments.launcher import Launcher
 from rpmlib.experiments.plan import Row, read_plan, sweep_file
-from rpmlib.experiments.results import Results
+from rpmlib.experiments.results import Results, Rows
 from rpmlib.experiments.timing import matching_steps
 from rpmlib.models.registry import model_code
 from rpmlib.training.job import Job
@@ -58,19 +58,24 @@ class Sweep:
                 rate = launcher.chosen_rate(trials[row.label])
                 jobs[row.label] = [make(row, seed=seed, lr=rate) for seed in plan.seeds if rate]
 
-        results = Results(
-            launcher.train(plan.title, jobs, "seed"),
-            title=plan.title,
-            published={row.label: row.published for row in plan.rows if row.published},
-            budgets={row.label: row.budget for row in plan.rows if row.budget},
-            trials=tried,
-        )
+        runs = launcher.train(plan.title, jobs, "seed")
+        results = self._results({row.label: row for row in plan.rows}, runs, tried)
         results.failures, results.unfinished = launcher.failures, launcher.unfinished()
         if results.unfinished:
             print(f"{len(results.unfinished)} runs are left. The same command continues them.")
         if launcher.save is not None:
-            results.add_to(launcher.save / f"{self.name}.json")
+            kept = self._results({row.saved_label: row for row in plan.rows}, runs, tried)
+            kept.add_to(launcher.save / f"{self.name}.json")
         return results
+
+    def _results(self, rows: dict[str, Row], runs: Rows, trials: Rows) -> Results:
+        return Results(
+            {label: runs[row.label] for label, row in rows.items()},
+            title=self.plan.title,
+            published={label: row.published for label, row in rows.items() if row.published},
+            budgets={label: row.budget for label, row in rows.items() if row.budget},
+            trials={label: trials[row.label] for label, row in rows.items() if row.search},
+        )
 
     def jobs(self, device: str | None = None) -> dict[str, list[Job]]:
         """Check every run, as it is before a search. `device` is that of another machine."""

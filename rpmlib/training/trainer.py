@@ -103,10 +103,14 @@ class Trainer:
     def load_state_dict(self, tensors: dict[str, Tensor]) -> None:
         self.objective.load_state_dict(without_prefix("objective", tensors))
         names = {parameter: name for name, parameter in self.objective.named_parameters()}
+        saved: dict[str, dict[str, Tensor]] = {name: {} for name in names.values()}
+        for path, value in without_prefix("optimizer", tensors).items():
+            name, _, key = path.rpartition(".")
+            saved[name][key] = value
         for optimizer in self.optimizers:
             step_device = self.device if optimizer.defaults.get("fused") else "cpu"
             for parameter in optimizer.param_groups[0]["params"]:
-                for key, value in without_prefix(f"optimizer.{names[parameter]}", tensors).items():
+                for key, value in saved[names[parameter]].items():
                     if key != "step" and value.shape == parameter.shape:
                         # A fused optimiser needs a moment laid out like its parameter.
                         placed = torch.empty_like(parameter).copy_(value)
