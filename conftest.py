@@ -1,5 +1,6 @@
 """Keep tests and notebooks at the smoke preset, and out of the user's runs and cache."""
 
+import compileall
 import os
 import tempfile
 
@@ -14,3 +15,4 @@ def pytest_configure(config):
     os.environ["OMP_NUM_THREADS"] = "1"
     paths = [str(config.rootpath / "tests" / "startup"), os.environ.get("PYTHONPATH")]
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
+    compileall.compile_dir(config.rootpath / "rpmlib", quiet=1)  # once, for all those processes

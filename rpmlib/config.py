@@ -5,6 +5,7 @@ import dataclasses
 import reprlib
 from collections.abc import Callable, Iterable, Mapping
 from difflib import get_close_matches
+from functools import lru_cache
 from numbers import Integral
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -139,11 +140,16 @@ class _TextLoader(yaml.BaseLoader):
         return mapping
 
 
+@lru_cache(64)  # a sweep reads each preset's file for every run
+def _parse(text: str | bytes) -> Any:
+    return yaml.load(text, _TextLoader)
+
+
 def as_mapping(value: Any, what: str) -> dict[str, Any]:
     """Accept a mapping, or its YAML or JSON text."""
     if isinstance(value, str | bytes):
         try:
-            value = yaml.load(value, _TextLoader)
+            value = _parse(value)
         except (yaml.YAMLError, RecursionError) as error:
             raise ValueError(f"{what} is not valid YAML: {error}") from None
     if unset(value):

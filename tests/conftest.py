@@ -1,10 +1,13 @@
 import os
 import shutil
+from functools import lru_cache
 from pathlib import Path
 
 import pytest
 
 import rpmlib
+from rpmlib.data import datasets
+from rpmlib.experiments import timing
 
 ROOT = Path(__file__).resolve().parents[1]
 ORIGINALS = Path(os.environ.get("RPMLIB_ORIGINALS", ROOT.parent / "shared"))
@@ -41,6 +44,15 @@ def exported(small, tmp_path_factory):
 def folder(exported, tmp_path):
     """A copy of the exported puzzles that a test may change."""
     return Path(shutil.copytree(exported, tmp_path / "I-RAVEN"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def runs_share_their_generated_puzzles():
+    """Hundreds of runs train on the same few. `rpmlib.generate` itself still makes them anew."""
+    with pytest.MonkeyPatch.context() as patch:
+        for module in (datasets, timing):
+            patch.setattr(module, "generate", lru_cache(16)(module.generate))
+        yield
 
 
 @pytest.fixture(autouse=True)

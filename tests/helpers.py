@@ -1,11 +1,14 @@
+import io
 import subprocess
 import sys
 import time
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 
 import rpmlib
+from rpmlib.data.io.xml_format import format_xml
 
 ROOT = Path(__file__).resolve().parents[1]
 
@@ -20,6 +23,19 @@ def rewrite(path, without=(), **arrays):
     with np.load(path) as old:
         kept = {key: old[key] for key in old if key not in without}
     np.savez(path, **kept | arrays)
+
+
+def write_for_statistics(path, symbols, target):
+    """Write all that the originals' statistics read: the XML, and an npz without pixels."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(_npz_of(target))
+    path.with_suffix(".xml").write_bytes(format_xml(symbols))
+
+
+@cache
+def _npz_of(target):
+    np.savez(content := io.BytesIO(), target=target)
+    return content.getvalue()
 
 
 def assert_same_puzzles(ours, theirs, symbols=True):

@@ -83,7 +83,7 @@ def test_train_puzzles_are_exact_and_spread(count, monkeypatch):
             seen.update(p.name for p in self.puzzles[rows.numpy()]) or get(self, rows)
         ),
     )
-    job = rpmlib.Job(train_puzzles=count)
+    job = rpmlib.Job(model="cnn", train_puzzles=count)
     assert job.run().metrics["train_puzzles"] == sum("train" in name for name in seen) == count
     assert np.ptp(job.train.counts()["train"].tolist()) <= 1
     assert (len(job.train.counts()), job.test.fingerprint()) == (7, rpmlib.Job().test.fingerprint())

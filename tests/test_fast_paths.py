@@ -4,7 +4,7 @@ import json
 
 import pytest
 import torch
-from helpers import ROOT, python, weights
+from helpers import python, weights
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import rpmlib
@@ -78,7 +78,8 @@ def test_a_step_compiles_into_one_graph(model):
     for forward in (runner.trainer.objective, compiled):
         runner.model.load_state_dict(start)  # a model may count its passes
         torch.manual_seed(0)
-        results.append(forward(runner.batch[0].double(), *runner.batch[1:]))
+        with torch._dynamo.config.patch(fake_tensor_cache_enabled=False):  # it only costs time
+            results.append(forward(runner.batch[0].double(), *runner.batch[1:]))
     torch.testing.assert_close(*results)
 
 
@@ -149,14 +150,15 @@ def test_torchrun_pauses_and_continues_exactly(tmp_path):
     assert rpmlib.evaluate(run.load_model(), test).equals(run.predictions)
 
 
-def test_the_gpu_list_rehearses_in_slices(tmp_path):
+def test_the_gpu_list_rehearses_in_slices(tmp_path, capsys, monkeypatch):
     out, file = tmp_path / "results", tmp_path / "list.yaml"
     file.write_text("one: {model: vitcn, preset: gpu}\nmany: {sweep: contrast, preset: paper}")
     assert not gpu_list.work(out, minutes=0, rehearse=True, file=file)
     speed = json.loads((out / "speed.json").read_text())
     assert speed["gradient_cosine"] > 0.999
-    done = python("-m", "benchmarks.gpu_list", "--rehearse", "--out", out, "--list", file, cwd=ROOT)
-    assert "is done" in done.stdout
+    monkeypatch.setattr("sys.argv", ["gpu_list", "--rehearse", f"--out={out}", f"--list={file}"])
+    gpu_list.main()
+    assert "is done" in capsys.readouterr().out
     assert json.loads((out / "speed.json").read_text()) == speed
     (one,) = rpmlib.Results.open(out / "one.json").rows.values()
     assert len(one[0].predictions) == 28

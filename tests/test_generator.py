@@ -2,10 +2,9 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from helpers import python
+from helpers import python, write_for_statistics
 
 import rpmlib
-from rpmlib.data.io.xml_format import format_xml
 from rpmlib.puzzles.checker import binds, broken_rules, solve
 from rpmlib.puzzles.generator import make_puzzle
 from rpmlib.puzzles.layouts import LAYOUTS
@@ -80,11 +79,8 @@ def test_a_puzzle_written_by_hand():
 @pytest.mark.parametrize("name", VARIANTS)
 @pytest.mark.slow
 def test_distributions_match_the_originals(datasets, originals, name, tmp_path):
-    for p in datasets[name]:  # the tool reads the XML and the target, so spare the pixels
-        path = tmp_path / p.name
-        path.parent.mkdir(exist_ok=True)
-        np.savez(path, target=p.target)
-        path.with_suffix(".xml").write_bytes(format_xml(p.symbols))
+    for p in datasets[name]:
+        write_for_statistics(tmp_path / p.name, p.symbols, p.target)
     reference = originals / "data" / "stats" / f"{VARIANTS[name]}.json"
     done = python(originals / "tools" / "puzzle_stats.py", tmp_path, "--against", reference)
     assert done.stdout.startswith("0 of ")

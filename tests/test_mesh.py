@@ -5,11 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from helpers import assert_same_puzzles, python, rewrite
+from helpers import assert_same_puzzles, python, rewrite, write_for_statistics
 
 import rpmlib
 from rpmlib.data.contexts import with_context
-from rpmlib.data.io.xml_format import format_xml
 from rpmlib.puzzles.checker import broken_rules, solve
 from rpmlib.puzzles.drawing import draw
 from rpmlib.puzzles.layouts import LAYOUTS
@@ -148,9 +147,7 @@ def test_distributions_match_the_originals(mesh, theirs, originals, tmp_path):
                     panels = tuple(panel[-1:] for panel in s.panels)
                     s = replace(s, layout=alone, rules=s.rules[-1:], panels=panels)
                 path = tmp_path / f"{name}{pooled}" / ("all" if pooled else p.layout) / f"{i}.npz"
-                path.parent.mkdir(parents=True, exist_ok=True)
-                np.savez(path, target=p.target)
-                path.with_suffix(".xml").write_bytes(format_xml(s))
+                write_for_statistics(path, s, p.target)
         (reference := tmp_path / "theirs.json").write_text(
             python(tool, tmp_path / f"theirs{pooled}").stdout
         )

@@ -54,10 +54,11 @@ def same(a, b):
 def test_every_parameter_gets_a_gradient(case, small):
     torch.manual_seed(0)
     model = rpmlib.build_model(*case)
-    scores = model(model_input(model, small[[0, 15]]))
-    assert scores.shape == (2, 8)
+    puzzles = small[[15] if case in (("sran", "paper"), ("rel_air", "paper")) else [0, 15]]  # large
+    scores = model(model_input(model, puzzles))
+    assert scores.shape == (len(puzzles), 8)
     loss = getattr(model, "loss", partial(answer_loss, "bce"))
-    loss(scores, torch.tensor([0, 1])).backward()
+    loss(scores, torch.arange(len(puzzles))).backward()
     assert [key for key, p in model.named_parameters() if p.grad is None or not p.grad.any()] == []
 
 

@@ -1,6 +1,7 @@
 """The notebooks under papermill, as installed, and as committed. nbval runs their defaults."""
 
 import os
+import re
 import zipfile
 
 import nbformat
@@ -17,6 +18,16 @@ def papermill(notebook, tmp_path, *arguments, cwd=ROOT, **more):
     """Run a notebook, and return the finished process and all the text that it showed."""
     done = python("-m", "papermill", notebook, tmp_path / "out.ipynb", *arguments, cwd=cwd, **more)
     return done, shown_text(tmp_path / "out.ipynb")
+
+
+def part_of(name, tmp_path, without):
+    """Copy a notebook, less the cells that a test's parameters do not reach. nbval runs those."""
+    notebook = nbformat.read(ROOT / "notebooks" / name, 4)
+    kept = [cell for cell in notebook.cells if not re.search(without, cell.source)]
+    assert len(kept) < len(notebook.cells)
+    notebook.cells = kept
+    nbformat.write(notebook, tmp_path / name)
+    return tmp_path / name
 
 
 def shown_text(path):
@@ -57,7 +68,8 @@ def test_an_own_model_trains_on_two_devices_and_is_audited(tmp_path):
     assert "measured: RowNet on I-RAVEN" in text
     (run,) = (tmp_path / "runs").iterdir()
     audited = ["-p", "run", run, "-p", "model", "my model.py:RowNet", "-p", "count", 3]
-    _, text = papermill(ROOT / "notebooks/06_audit.ipynb", tmp_path, *audited, cwd=tmp_path)
+    part = part_of("06_audit.ipynb", tmp_path, "reference_results")
+    _, text = papermill(part, tmp_path, *audited, cwd=tmp_path)
     assert "No sign of a shortcut" in text
 
 
@@ -76,6 +88,13 @@ def test_exploring_files_without_annotations(folder, tmp_path):
     assert "I-RAVEN has no XML files" in text
 
 
+USE_THE_WHEEL = """
+from rpmlib.__main__ import main, workspace
+print(workspace.BUNDLED)
+assert [main(command.split()) for command in ("train", "init mine", "init mine")] == [0, 0, 1]
+"""
+
+
 def test_the_wheel_works_away_from_the_checkout(tmp_path):
     python("-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path, cwd=ROOT)
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
@@ -84,20 +103,16 @@ def test_the_wheel_works_away_from_the_checkout(tmp_path):
         "PYTHONPATH": str(tmp_path / "site")
     }
     away = {"cwd": tmp_path, "env": environment}
-    assert (
-        str(tmp_path)
-        in python("-c", "import rpmlib.workspace as w; print(w.BUNDLED)", **away).stdout
-    )
-    python("-m", "rpmlib", "train", **away)
+    done = python("-c", USE_THE_WHEEL, **away)
+    assert f"{tmp_path}/site/rpmlib/workbook\n" in done.stdout
     assert len(list(tmp_path.glob("outputs/runs/*/metrics.json"))) == 1
+    assert "overwrite" in done.stderr
 
-    python("-m", "rpmlib", "init", "mine", **away)
     mine = tmp_path / "mine"
     assert [path.name for path in sorted(mine.glob("notebooks/*"))] == [p.name for p in NOTEBOOKS]
     assert rpmlib.load_model(mine / "outputs/reference/vitcn").title == "ViTCN"
     presets = mine / "params/presets/common.yaml"
     presets.write_text(presets.read_text().replace("steps: 12", "steps: 5"))
-    assert "overwrite" in python("-m", "rpmlib", "init", "mine", **away, check=False).stderr
     papermill(
         "notebooks/03_train.ipynb", tmp_path, "-p", "model", "vitcn", cwd=mine, env=environment
     )
@@ -139,7 +154,8 @@ def test_the_training_notebook_shows_the_reference_run():
 
 def test_the_ablations_rerun_and_export(tmp_path):
     given = ["-p", "sweeps", "contrast", "-p", "seeds", 0, "-p", "export", tmp_path / "tables"]
-    _, text = papermill("notebooks/04_ablations.ipynb", tmp_path, *given)
+    part = part_of("04_ablations.ipynb", tmp_path, r'results\["(?!contrast)|untrained')
+    _, text = papermill(part, tmp_path, *given)
     assert "0 of 2 runs have finished" in text
     assert "one seed: cannot tell" in text
     assert "smoke preset" in (tmp_path / "tables" / "contrast.tex").read_text()

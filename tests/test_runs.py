@@ -4,6 +4,7 @@ import errno
 import gzip
 import json
 import os
+import re
 import shutil
 import signal
 from dataclasses import asdict
@@ -62,30 +63,32 @@ def test_pausing_everywhere_changes_nothing(tmp_path, capsys, settings):
 
 
 KILLER = """
-import os, sys, rpmlib
-fsync, left = os.fsync, int(sys.argv[1])
-def die_while_writing(descriptor):
-    global left
-    left -= 1
-    if left < 0:
+import os, sys, torch._dynamo
+from rpmlib import train  # before the forks, so that they share one import
+
+def die_while_writing(descriptor, fsync=os.fsync):
+    global writes
+    writes -= 1
+    if writes < 0:
         os.ftruncate(descriptor, os.fstat(descriptor).st_size // 2)
         os.kill(os.getpid(), 9)
     fsync(descriptor)
+
 os.fsync = die_while_writing
-rpmlib.train(model="cnn", run_dir=sys.argv[2], optimizer="muon")
+for name, writes in [("straight", 1000), *(("killed", n) for n in (1, 1, 2, 3, 1000))]:
+    if not os.fork():
+        train(model="cnn", run_dir=f"{sys.argv[1]}/{name}", optimizer="muon")
+        os._exit(0)
+    assert os.waitstatus_to_exitcode(os.wait()[1]) == (0 if writes == 1000 else -9)
 """
 
 
 @pytest.mark.slow
 def test_sigkill_during_saves(tmp_path):
     """Die while writing a checkpoint, then in each of the files that follow one."""
-    two_threads, steps = os.environ | {"OMP_NUM_THREADS": "2", "OMP_WAIT_POLICY": "passive"}, set()
-    python("-c", KILLER, 1000, tmp_path / "straight", env=two_threads)
-    for writes in (1, 1, 2, 3, 1000):
-        done = python("-c", KILLER, writes, tmp_path / "killed", check=False, env=two_threads)
-        assert done.returncode == (0 if writes == 1000 else -9), done.stderr
-        steps |= {line for line in done.stdout.splitlines() if line.startswith("Continuing")}
-    assert len(steps) >= 3
+    two_threads = os.environ | {"OMP_NUM_THREADS": "2", "OMP_WAIT_POLICY": "passive"}
+    done = python("-c", KILLER, tmp_path, env=two_threads)
+    assert len(set(re.findall(r"Continuing from step \d+", done.stdout))) >= 3
     assert_same_outcome(rpmlib.Run(tmp_path / "killed"), rpmlib.Run(tmp_path / "straight"))
 
 

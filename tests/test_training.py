@@ -81,13 +81,13 @@ def test_the_command_line_runs_the_same_thing(tmp_path):
         script,
         "train",
         "--model",
-        "hcv_arr",
+        "cnn",
         "--batch-size",
         "4",
         "--run_dir",
         tmp_path / "cli",
     )
-    assert weights(rpmlib.Run(tmp_path / "cli")) == weights(rpmlib.train(batch_size=4))
+    assert weights(rpmlib.Run(tmp_path / "cli")) == weights(train(batch_size=4))
     assert "12/12 [" in done.stdout
     assert not {"matplotlib", "seaborn", "IPython", "ipywidgets"} & set(done.stdout.split())
 
