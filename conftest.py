@@ -10,7 +10,8 @@ def pytest_configure(config):
     config.add_cleanup(scratch.cleanup)
     os.environ["RPMLIB_PRESET"] = "smoke"
     os.environ["RPMLIB_RUNS"] = os.path.join(scratch.name, "runs")
-    os.environ["RPMLIB_CACHE"] = os.path.join(scratch.name, "cache")
+    if not hasattr(config, "workerinput"):  # xdist's workers inherit it, and so share it
+        os.environ["RPMLIB_CACHE"] = os.path.join(scratch.name, "cache")
     # Smoke models gain nothing from threads, which crawl when the cores are busy.
     os.environ["OMP_NUM_THREADS"] = "1"
     paths = [str(config.rootpath / "tests" / "startup"), os.environ.get("PYTHONPATH")]

@@ -78,8 +78,7 @@ def test_a_step_compiles_into_one_graph(model):
     for forward in (runner.trainer.objective, compiled):
         runner.model.load_state_dict(start)  # a model may count its passes
         torch.manual_seed(0)
-        with torch._dynamo.config.patch(fake_tensor_cache_enabled=False):  # it only costs time
-            results.append(forward(runner.batch[0].double(), *runner.batch[1:]))
+        results.append(forward(runner.batch[0].double(), *runner.batch[1:]))
     torch.testing.assert_close(*results)
 
 

@@ -116,7 +116,7 @@ def test_a_model_can_memorise_a_batch(name, small):
     torch.manual_seed(0)
     model, puzzles = rpmlib.build_model(name, "smoke").eval(), small.spread(4)
     panels, targets = model_input(model, puzzles), torch.tensor([p.target for p in puzzles])
-    optimizer = torch.optim.Adam(model.parameters(), 3e-3)
+    optimizer = torch.optim.Adam(model.parameters(), 3e-3, fused=True)
     for _ in range(300):
         optimizer.zero_grad()
         (loss := F.cross_entropy(model.train()(panels), targets)).backward()

@@ -17,7 +17,7 @@ from helpers import ROOT, python, rewrite, train, weights
 
 import rpmlib
 from rpmlib.config import read_yaml
-from rpmlib.training import checkpoints
+from rpmlib.training import checkpoints, soap
 from rpmlib.training.identity import identity
 from rpmlib.training.resolve import resolve
 from rpmlib.training.trainer import Trainer
@@ -40,17 +40,18 @@ def assert_same_outcome(run, other):
 @pytest.mark.parametrize(
     "settings",
     [
-        {"optimizer": "muon", "swap_rows": True, "options": {"reasoner": "redrawn"}},
+        {"optimizer": "muon", "swap_rows": True, "options": {"reasoner": "redrawn", "stages": 1}},
         {"model": "vitcn", "options": {"sample": True}, "patience": 1},
         {"model": "grouped_net", "supervision": "attributes", "fresh": True},
-        {"preset": "cpu", "per_layout": 20, "steps": 22, "batch_size": 4},
+        {"preset": "cpu", "per_layout": 20, "steps": 9, "batch_size": 4},
         {"model": "mrnet", "optimizer": "sgd"},
         {"model": "mxgnet", "optimizer": "radam"},
     ],
     ids=str,
 )
 @pytest.mark.slow
-def test_pausing_everywhere_changes_nothing(tmp_path, capsys, settings):
+def test_pausing_everywhere_changes_nothing(tmp_path, capsys, monkeypatch, settings):
+    monkeypatch.setattr(soap, "REFRESH", 4)  # so that a short run has steps of both kinds
     settings = {"steps": 6} | settings
     straight = rpmlib.train(**settings, run_dir=tmp_path / "straight")
     slices = 1
