@@ -41,3 +41,10 @@ def test_outputs_gradients_and_statistics_are_the_plain_ones(case, size, count):
         return output, torch.autograd.grad(output, learned, pull), model.state_dict()
 
     torch.testing.assert_close(results(fast), results(plain), atol=1e-7, rtol=1e-6)
+
+
+def test_filters_with_a_layer_of_ones_own_stay_plain():
+    filters = SteerableFilters(3, 4)
+    filters.read.append(nn.Dropout())
+    use_fast_filters(filters)
+    assert len(filters(torch.rand(144).expand(50, -1)).eq(0).unique(dim=0)) > 1

@@ -30,8 +30,14 @@ def use_fast_filters(model: Any) -> None:
     for module in model.modules():
         if type(module) is Crops:
             module.resample = partial(_resample_by_quarters, module)  # type: ignore[method-assign]
-        elif type(module) is SteerableFilters:
+        elif type(module) is SteerableFilters and all(map(_is_known, module.read.modules())):
             module.forward = partial(_read_repeats_once, module)  # type: ignore[method-assign]
+
+
+def _is_known(layer: nn.Module) -> bool:
+    """A layer that a user has added, such as dropout, may not treat equal windows alike."""
+    is_norm = type(layer) is FeatureNorm and layer.affine
+    return is_norm or type(layer) in (nn.Sequential, nn.Linear, nn.Hardswish)
 
 
 def _resample_by_quarters(crops: Crops, ink_NSS: Tensor) -> Tensor:
