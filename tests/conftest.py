@@ -13,6 +13,14 @@ ROOT = Path(__file__).resolve().parents[1]
 ORIGINALS = Path(os.environ.get("RPMLIB_ORIGINALS", ROOT.parent / "shared"))
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Loading the originals, or generating thousands of puzzles, makes any test slow."""
+    for item in items:
+        if {"originals", "datasets"} & set(getattr(item, "fixturenames", ())):
+            item.add_marker("slow")
+
+
 @pytest.fixture(scope="session")
 def originals():
     """Samples and statistics from the original generators, which are not ours to distribute."""

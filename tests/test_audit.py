@@ -110,6 +110,7 @@ def test_a_blind_run_never_sees_a_context(supervision, small, folder):
     assert "blind" in first.title
 
 
+@pytest.mark.slow
 def test_a_run_is_tested_on_layouts_that_it_never_saw():
     run = rpmlib.train(model="grouped_net", dataset="raven", layouts="C,U-D", steps=2)
     audit = rpmlib.Audit(run.folder, count=4)

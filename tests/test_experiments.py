@@ -129,6 +129,7 @@ def test_a_puzzles_object_trains_like_its_name():
     )
 
 
+@pytest.mark.slow
 def test_joined_puzzles_keep_their_pixels_and_splits(small, exported):
     other = rpmlib.generate("raven", 10, seed=5, layouts="C,2x2")
     both = rpmlib.load(exported)[::-1] + other

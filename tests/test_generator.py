@@ -20,10 +20,15 @@ def datasets():
     return {name: rpmlib.generate(name, per_layout=1000) for name in VARIANTS}
 
 
+@pytest.fixture(scope="module")
+def listed(datasets):
+    """The same puzzles as lists, in which each keeps its symbols once they are unpacked."""
+    return {name: list(puzzles) for name, puzzles in datasets.items()}
+
+
 @pytest.mark.parametrize("name", VARIANTS)
-@pytest.mark.slow
-def test_checker_accepts_exactly_the_answer(datasets, name):
-    assert all(solve(p.symbols) == [p.target] for p in datasets[name])
+def test_checker_accepts_exactly_the_answer(listed, name):
+    assert all(solve(p.symbols) == [p.target] for p in listed[name])
 
 
 def test_checker_accepts_exactly_the_answer_of_the_originals(samples):
@@ -77,9 +82,8 @@ def test_a_puzzle_written_by_hand():
 
 
 @pytest.mark.parametrize("name", VARIANTS)
-@pytest.mark.slow
-def test_distributions_match_the_originals(datasets, originals, name, tmp_path):
-    for p in datasets[name]:
+def test_distributions_match_the_originals(listed, originals, name, tmp_path):
+    for p in listed[name]:
         write_for_statistics(tmp_path / p.name, p.symbols, p.target)
     reference = originals / "data" / "stats" / f"{VARIANTS[name]}.json"
     done = python(originals / "tools" / "puzzle_stats.py", tmp_path, "--against", reference)
@@ -89,8 +93,8 @@ def test_distributions_match_the_originals(datasets, originals, name, tmp_path):
 @pytest.mark.parametrize(
     ("name", "low", "high"), [("raven", 94, 100), ("iraven", 11, 14), ("raven_fair", 20, 28)]
 )
-def test_majority_vote(datasets, name, low, high):
-    right = [majority_vote(p.symbols.panels[8:]) == p.target for p in datasets[name]]
+def test_majority_vote(listed, name, low, high):
+    right = [majority_vote(p.symbols.panels[8:]) == p.target for p in listed[name]]
     assert low < 100 * np.mean(right) < high
 
 
@@ -116,7 +120,6 @@ def test_a_smaller_set_is_a_prefix_whatever_else_is_generated(datasets):
     )
 
 
-@pytest.mark.slow
 def test_workers_generate_the_same_puzzles(datasets):
     many = rpmlib.generate("iraven", per_layout=1150)
     assert many[many.column("number") < 1000].fingerprint() == datasets["iraven"].fingerprint()

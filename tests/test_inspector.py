@@ -109,6 +109,7 @@ def test_scores_and_errors(inspector, small):
     assert "two solves all" in solved.message.value
 
 
+@pytest.mark.slow
 def test_attention_changes_the_picture(small):
     inspector = views.Inspector(small, run := rpmlib.train())
     plain = bytes(inspector.image.value)

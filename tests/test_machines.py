@@ -73,6 +73,7 @@ def test_a_split_batch_gives_the_whole_batchs_gradient(tmp_path, micro_batch, si
     torch.testing.assert_close(*found)
 
 
+@pytest.mark.slow
 def test_a_run_splits_its_batches_to_fit_and_tests_in_no_larger_ones(monkeypatch):
     model, sizes = rpmlib.build_model("hcv_arr"), set()
     weights = memory.COPIES_OF_WEIGHTS * sum(p.nbytes for p in model.parameters())

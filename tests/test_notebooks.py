@@ -113,9 +113,7 @@ def test_the_wheel_works_away_from_the_checkout(tmp_path):
     assert rpmlib.load_model(mine / "outputs/reference/vitcn").title == "ViTCN"
     presets = mine / "params/presets/common.yaml"
     presets.write_text(presets.read_text().replace("steps: 12", "steps: 5"))
-    papermill(
-        "notebooks/03_train.ipynb", tmp_path, "-p", "model", "vitcn", cwd=mine, env=environment
-    )
+    papermill("notebooks/03_train.ipynb", tmp_path, "-p", "model", "cnn", cwd=mine, env=environment)
     (run,) = map(rpmlib.Run, mine.glob("outputs/runs/*"))
     assert (run.finished, run.metrics["steps"]) == (True, 5)
 

@@ -96,6 +96,7 @@ def test_fresh_batches_never_repeat_and_processes_share_them_out():
     assert np.array_equal(batches.make(range(4)).table()["layout"].unique(), [*LAYOUTS][1:4:2])
 
 
+@pytest.mark.slow
 def test_a_fresh_run_counts_its_puzzles_and_is_not_ranked_with_a_standard_one():
     fresh, standard = (rpmlib.train(model="grouped_net", fresh=flag) for flag in ("true", "false"))
     assert (fresh.metrics["train_puzzles"], standard.metrics["train_puzzles"]) == (96, 84)

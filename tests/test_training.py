@@ -67,6 +67,7 @@ def test_a_run_folder(model, dataset):
     assert metrics["test"]["layouts"]["distribute_nine"] == 100 * table["correct"][8:12].mean()
 
 
+@pytest.mark.slow
 def test_the_loop_learns():
     short = {"steps": 80, "batch_size": 16, "val_puzzles": 20, "options": {"encoder": "conv"}}
     run = rpmlib.train(preset="cpu", layouts="C", per_layout=2000, **short)
@@ -133,6 +134,7 @@ def test_test_puzzles_have_no_say_in_the_weights(folder):
     assert weights(after) == weights(before)
 
 
+@pytest.mark.slow
 def test_answers_only_training_never_sees_rules(folder):
     given = {"dataset": folder, "preset": "cpu", "steps": 3, "batch_size": 4}
     before = rpmlib.train(**given)

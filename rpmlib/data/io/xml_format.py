@@ -85,6 +85,11 @@ def _boxes(component: Component) -> list[list[float]]:
     return [[slot.row, slot.column, slot.side, slot.side] for slot in component.slots]
 
 
+@cache
+def _boxes_as_text(component: Component) -> list[str]:
+    return [str(box) for box in _boxes(component)]
+
+
 def format_xml(puzzle: Symbols) -> bytes:
     """Write the original format, without `mask` and `real_bbox`."""
     root = ET.Element("Data")
@@ -94,18 +99,18 @@ def format_xml(puzzle: Symbols) -> bytes:
             ET.SubElement(panels, "Panel"), "Struct", name=puzzle.layout.structure
         )
         for c, (component, group) in enumerate(zip(puzzle.layout.components, panel, strict=True)):
-            boxes = _boxes(component)
+            boxes = _boxes_as_text(component)
             node = ET.SubElement(
                 ET.SubElement(struct, "Component", id=str(c), name=component.name),
                 "Layout",
                 Number=str(len(group.Position) - 1),
-                Position=str(boxes),
+                Position=f"[{', '.join(boxes)}]",
                 Uniformity=_UNIFORM if puzzle.uniform[c] else "0",
                 name=component.arrangement,
             )
             for slot, *levels in zip(*group, strict=True):
                 looks = dict(zip(_LOOKS, map(str, levels), strict=True))
-                ET.SubElement(node, "Entity", looks, bbox=str(boxes[slot]))
+                ET.SubElement(node, "Entity", looks, bbox=boxes[slot])
     groups = ET.SubElement(root, "Rules")
     for c, rules in enumerate(puzzle.rules):
         node = ET.SubElement(groups, "Rule_Group", id=str(c))
