@@ -6,8 +6,6 @@ from pathlib import Path
 import pytest
 
 import rpmlib
-from rpmlib.data import datasets
-from rpmlib.experiments import timing
 
 ROOT = Path(__file__).resolve().parents[1]
 ORIGINALS = Path(os.environ.get("RPMLIB_ORIGINALS", ROOT.parent / "shared"))
@@ -58,8 +56,15 @@ def folder(exported, tmp_path):
 def runs_share_their_generated_puzzles():
     """Hundreds of runs train on the same few. `rpmlib.generate` itself still makes them anew."""
     with pytest.MonkeyPatch.context() as patch:
-        for module in (datasets, timing):
-            patch.setattr(module, "generate", lru_cache(16)(module.generate))
+        for module in ("rpmlib.data.datasets", "rpmlib.experiments.timing"):
+            patch.setattr(f"{module}.generate", lru_cache(16)(rpmlib.generate))
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_waiting_for_the_disk():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "fsync", lambda descriptor: None)
         yield
 
 

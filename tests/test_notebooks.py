@@ -7,6 +7,7 @@ import zipfile
 import nbformat
 import pytest
 from helpers import ROOT, python, rewrite
+from papermill import execute_notebook
 
 import rpmlib
 
@@ -16,8 +17,16 @@ NOTEBOOKS = sorted((ROOT / "notebooks").glob("0*.ipynb"))
 
 def papermill(notebook, tmp_path, *arguments, cwd=ROOT, **more):
     """Run a notebook, and return the finished process and all the text that it showed."""
-    done = python("-m", "papermill", notebook, tmp_path / "out.ipynb", *arguments, cwd=cwd, **more)
+    command = ["-m", "papermill", "--no-request-save-on-cell-execute"]
+    done = python(*command, notebook, tmp_path / "out.ipynb", *arguments, cwd=cwd, **more)
     return done, shown_text(tmp_path / "out.ipynb")
+
+
+def execute(notebook, tmp_path, cwd=ROOT, **parameters):
+    """The same through papermill's function, which spares a process. Return the text."""
+    out = tmp_path / "out.ipynb"
+    execute_notebook(notebook, out, parameters, cwd=cwd, request_save_on_cell_execute=False)
+    return shown_text(out)
 
 
 def part_of(name, tmp_path, without):
@@ -53,22 +62,13 @@ def test_pause_from_the_root_and_continue_from_notebooks(folder, tmp_path):
 def test_an_own_model_trains_on_two_devices_and_is_audited(tmp_path):
     example = (ROOT / "docs/own-model.md").read_text().split("```python\n")[1].split("```")[0]
     (tmp_path / "my model.py").write_text(example)
-    _, text = papermill(
-        ROOT / "notebooks/03_train.ipynb",
-        tmp_path,
-        "-p",
-        "model",
-        "my model.py:RowNet",
-        "-p",
-        "devices",
-        2,
-        cwd=tmp_path,
-    )
+    model = "my model.py:RowNet"
+    text = execute(ROOT / "notebooks/03_train.ipynb", tmp_path, tmp_path, model=model, devices=2)
     assert "2 × cpu" in text
     assert "measured: RowNet on I-RAVEN" in text
     (run,) = (tmp_path / "runs").iterdir()
     audited = ["-p", "run", run, "-p", "model", "my model.py:RowNet", "-p", "count", 3]
-    part = part_of("06_audit.ipynb", tmp_path, "reference_results")
+    part = part_of("06_audit.ipynb", tmp_path, "reference_results|cheat|vitcn = ")
     _, text = papermill(part, tmp_path, *audited, cwd=tmp_path)
     assert "No sign of a shortcut" in text
 

@@ -233,7 +233,13 @@ def test_workers_share_out_the_gpus(monkeypatch, gpus, asked, expected):
 @pytest.mark.parametrize("name", sorted(SHIPPED - {"benchmark", "departures"}))  # not the paper's
 @pytest.mark.slow
 def test_shipped_sweeps_run_the_published_protocol(name):
-    rows = rpmlib.Sweep(name, preset="paper", seeds=0, per_layout=10).jobs()
+    given = {"preset": "paper", "seeds": 0, "per_layout": 10}
+    if name == "generalisation":  # every model on one dataset, and one model on every dataset
+        rows = rpmlib.Sweep(name, **given, dataset="airaven_type").jobs()
+        rows |= rpmlib.Sweep(name, **given, only="SCL").jobs()
+        del rows["SCL"]  # the two have it in common
+    else:
+        rows = rpmlib.Sweep(name, **given).jobs()
     assert len({job.folder for (job,) in rows.values()}) == len(rows) > 1
     for (job,) in rows.values():
         settings = job.settings

@@ -29,7 +29,8 @@ CPU = torch.device("cpu")
 )
 @pytest.mark.slow
 def test_a_run_folder(model, dataset):
-    run = rpmlib.train(model=model, dataset=dataset, supervision="rules", seed=3)
+    length = {"steps": 3, "batch_size": 32}  # past the end of an epoch
+    run = rpmlib.train(model=model, dataset=dataset, supervision="rules", seed=3, **length)
     files = {path.name for path in run.folder.glob("[!.]*")}
     assert files == {
         "settings.json",
