@@ -29,14 +29,14 @@ def execute(notebook, tmp_path, cwd=ROOT, **parameters):
     return shown_text(out)
 
 
-def part_of(name, tmp_path, without):
+def part_of(path, tmp_path, without):
     """Copy a notebook, less the cells that a test's parameters do not reach. nbval runs those."""
-    notebook = nbformat.read(ROOT / "notebooks" / name, 4)
+    notebook = nbformat.read(path, 4)
     kept = [cell for cell in notebook.cells if not re.search(without, cell.source)]
     assert len(kept) < len(notebook.cells)
     notebook.cells = kept
-    nbformat.write(notebook, tmp_path / name)
-    return tmp_path / name
+    nbformat.write(notebook, tmp_path / path.name)
+    return tmp_path / path.name
 
 
 def shown_text(path):
@@ -67,9 +67,8 @@ def test_an_own_model_trains_on_two_devices_and_is_audited(tmp_path):
     assert "2 × cpu" in text
     assert "measured: RowNet on I-RAVEN" in text
     (run,) = (tmp_path / "runs").iterdir()
-    audited = ["-p", "run", run, "-p", "model", "my model.py:RowNet", "-p", "count", 3]
-    part = part_of("06_audit.ipynb", tmp_path, "reference_results|cheat|vitcn = ")
-    _, text = papermill(part, tmp_path, *audited, cwd=tmp_path)
+    part = part_of(ROOT / "notebooks/06_audit.ipynb", tmp_path, "reference_results|cheat|vitcn = ")
+    text = execute(part, tmp_path, tmp_path, run=str(run), model=model, count=3)
     assert "No sign of a shortcut" in text
 
 
@@ -84,7 +83,7 @@ def test_exploring_files_without_annotations(folder, tmp_path):
     for file in folder.glob("*/*.npz"):
         file.with_suffix(".xml").unlink()
         rewrite(file, without=["meta_matrix"])
-    _, text = papermill("notebooks/00_explore.ipynb", tmp_path, "-p", "dataset", folder)
+    text = execute(ROOT / "notebooks/00_explore.ipynb", tmp_path, dataset=str(folder))
     assert "I-RAVEN has no XML files" in text
 
 
@@ -113,7 +112,8 @@ def test_the_wheel_works_away_from_the_checkout(tmp_path):
     assert rpmlib.load_model(mine / "outputs/reference/vitcn").title == "ViTCN"
     presets = mine / "params/presets/common.yaml"
     presets.write_text(presets.read_text().replace("steps: 12", "steps: 5"))
-    papermill("notebooks/03_train.ipynb", tmp_path, "-p", "model", "cnn", cwd=mine, env=environment)
+    part = part_of(mine / "notebooks/03_train.ipynb", tmp_path, "show_|plot_learning")
+    papermill(part, tmp_path, "-p", "model", "cnn", cwd=mine, env=environment)
     (run,) = map(rpmlib.Run, mine.glob("outputs/runs/*"))
     assert (run.finished, run.metrics["steps"]) == (True, 5)
 
@@ -151,9 +151,10 @@ def test_the_training_notebook_shows_the_reference_run():
 
 
 def test_the_ablations_rerun_and_export(tmp_path):
-    given = ["-p", "sweeps", "contrast", "-p", "seeds", 0, "-p", "export", tmp_path / "tables"]
-    part = part_of("04_ablations.ipynb", tmp_path, r'results\["(?!contrast)|untrained')
-    _, text = papermill(part, tmp_path, *given)
+    part = part_of(
+        ROOT / "notebooks/04_ablations.ipynb", tmp_path, r'results\["(?!contrast)|untrained'
+    )
+    text = execute(part, tmp_path, sweeps="contrast", seeds=0, export=str(tmp_path / "tables"))
     assert "0 of 2 runs have finished" in text
     assert "one seed: cannot tell" in text
     assert "smoke preset" in (tmp_path / "tables" / "contrast.tex").read_text()
@@ -161,8 +162,7 @@ def test_the_ablations_rerun_and_export(tmp_path):
 
 
 def test_the_benchmark_trains_and_exports_chosen_rows(tmp_path):
-    given = ["-p", "only", "CNN", "-p", "model", "mrnet", "-p", "options", "{contrast: true}"]
-    given += ["-p", "dataset", "raven", "-p", "export", tmp_path]
-    _, text = papermill("notebooks/05_benchmark.ipynb", tmp_path, *given)
+    given = {"only": "CNN", "model": "mrnet", "options": "{contrast: true}", "dataset": "raven"}
+    text = execute(ROOT / "notebooks/05_benchmark.ipynb", tmp_path, **given, export=str(tmp_path))
     assert "0 of 2 runs have finished" in text
     assert "| mrnet (yours) |" in (tmp_path / "benchmark_layouts.md").read_text()

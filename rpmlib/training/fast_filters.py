@@ -124,22 +124,22 @@ class _WeightedNorm(torch.autograd.Function):
         with torch.autocast("cpu", enabled=False):
             exact_UC = x_UC.to(weight.dtype)
             mean = shares_U @ exact_UC
-            centred_UC = exact_UC - mean
-            variance = shares_U @ centred_UC.square()
+            variance = shares_U @ (exact_UC - mean).square_()
         norm.running_mean.lerp_(mean, norm.momentum)
         norm.running_var.lerp_(variance * count / max(count - 1, 1), norm.momentum)
         norm.num_batches_tracked += 1
-        inverse_deviation = (variance + norm.eps).rsqrt()
-        ctx.save_for_backward(centred_UC, weight, inverse_deviation, shares_U)
-        return torch.addcmul(bias, centred_UC, weight * inverse_deviation).to(x_UC.dtype)
+        ctx.save_for_backward(x_UC, weight, mean, variance, shares_U)
+        ctx.eps = norm.eps
+        return F.batch_norm(x_UC, mean, variance, weight, bias, eps=norm.eps)
 
     @staticmethod
     def backward(ctx: Any, gradient_UC: Tensor) -> Any:
-        centred_UC, weight, inverse_deviation, shares_U = ctx.saved_tensors
-        of_bias = gradient_UC.sum(0, dtype=weight.dtype)
-        of_weight = (gradient_UC * centred_UC).sum(0) * inverse_deviation
-        scale = weight * inverse_deviation
-        # What reaches a row through the mean and the variance is in proportion to its share.
-        of_x = torch.addcmul(-scale * of_bias, centred_UC, -scale * of_weight * inverse_deviation)
-        of_x.mul_(shares_U[:, None]).addcmul_(gradient_UC, scale)
+        x_UC, weight, mean, variance, shares_U = ctx.saved_tensors
+        of_x, of_weight, of_bias = torch.ops.aten.native_batch_norm_backward(
+            gradient_UC, x_UC, weight, mean, variance, None, None, False, ctx.eps, [True] * 3
+        )
+        # That took the statistics as fixed. What reaches a row through them goes by its share.
+        scale = weight * (variance + ctx.eps).rsqrt()
+        rest = F.batch_norm(x_UC, mean, variance, scale * of_weight, scale * of_bias, eps=ctx.eps)
+        of_x.addcmul_(rest, shares_U[:, None].to(rest.dtype), value=-1)
         return of_x, of_weight, of_bias, None, None, None
