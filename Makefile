@@ -5,6 +5,8 @@ READY := .venv/.ready
 ARGS ?=
 # A build of torch other than PyPI's, as in: make train TORCH=cpu. The choice is remembered.
 TORCH = $(patsubst .venv/.torch-%,%,$(wildcard .venv/.torch-*))
+# Files in their given order, so that the short notebooks come last and all workers end together.
+PARALLEL := --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 # Any Python can run this, however old.
 CHECK := import sys; sys.version_info >= (3, 11) or sys.exit("rpmlib needs Python 3.11 or later, \
 	but %s is %s. %s" % (sys.executable, sys.version.split()[0], sys.argv[1]))
@@ -22,12 +24,12 @@ test: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(BIN)/pytest $(PARALLEL)
 
 # All but the notebooks, and the tests that start processes or train at length.
 quick: $(READY)
 	$(BIN)/ruff check .
-	$(BIN)/pytest tests -m "not slow" --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(BIN)/pytest tests -m "not slow" $(PARALLEL)
 
 lab: $(READY)
 	$(BIN)/jupyter lab

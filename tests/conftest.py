@@ -1,7 +1,9 @@
 import os
+import runpy
 import shutil
 from functools import lru_cache
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -27,6 +29,11 @@ def originals():
             "the original generators' samples are absent; RPMLIB_ORIGINALS names their folder"
         )
     return ORIGINALS
+
+
+@pytest.fixture(scope="session")
+def statistics_tool(originals):
+    return SimpleNamespace(**runpy.run_path(str(originals / "tools" / "puzzle_stats.py")))
 
 
 @pytest.fixture(scope="session", params=["RAVEN", "I-RAVEN", "RAVEN-F"])

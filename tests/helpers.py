@@ -1,14 +1,16 @@
-import io
 import subprocess
 import sys
 import time
-from functools import cache
+from collections import Counter, defaultdict
+from contextlib import nullcontext
 from pathlib import Path
+from xml.etree.ElementTree import ElementTree
 
 import numpy as np
+import pytest
 
 import rpmlib
-from rpmlib.data.io.xml_format import format_xml
+from rpmlib.data.io.xml_format import xml_tree
 
 ROOT = Path(__file__).resolve().parents[1]
 
@@ -25,17 +27,20 @@ def rewrite(path, without=(), **arrays):
     np.savez(path, **kept | arrays)
 
 
-def write_for_statistics(path, symbols, target):
-    """Write all that the originals' statistics read: the XML, and an npz without pixels."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(_npz_of(target))
-    path.with_suffix(".xml").write_bytes(format_xml(symbols))
+def distributions(tool, puzzles):
+    """Count with the originals' tool. Each puzzle is a layout's name, its symbols and its target.
 
-
-@cache
-def _npz_of(target):
-    np.savez(content := io.BytesIO(), target=target)
-    return content.getvalue()
+    The tool gets each XML tree and target in memory, since files would take it twice as long.
+    """
+    counts = defaultdict(Counter)
+    for layout, symbols, target in puzzles:
+        tree, arrays = ElementTree(xml_tree(symbols)), nullcontext({"target": target})
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(tool.ET, "parse", lambda _, tree=tree: tree)
+            patch.setattr(tool.np, "load", lambda _, arrays=arrays: arrays)
+            for name, value in tool.observations(ROOT):
+                counts[f"{layout}: {name}"][str(value)] += 1
+    return counts
 
 
 def assert_same_puzzles(ours, theirs, symbols=True):

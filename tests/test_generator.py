@@ -1,8 +1,9 @@
+import json
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from helpers import python, write_for_statistics
+from helpers import distributions
 
 import rpmlib
 from rpmlib.puzzles.checker import binds, broken_rules, solve
@@ -82,12 +83,14 @@ def test_a_puzzle_written_by_hand():
 
 
 @pytest.mark.parametrize("name", VARIANTS)
-def test_distributions_match_the_originals(listed, originals, name, tmp_path):
-    for p in listed[name]:
-        write_for_statistics(tmp_path / p.name, p.symbols, p.target)
-    reference = originals / "data" / "stats" / f"{VARIANTS[name]}.json"
-    done = python(originals / "tools" / "puzzle_stats.py", tmp_path, "--against", reference)
-    assert done.stdout.startswith("0 of ")
+def test_distributions_match_the_originals(listed, originals, statistics_tool, name):
+    ours = distributions(statistics_tool, ((p.layout, p.symbols, p.target) for p in listed[name]))
+    theirs = {
+        key: json.loads((originals / "data" / "stats" / f"{title}.json").read_text())
+        for key, title in VARIANTS.items()
+    }
+    differing = {key for key in VARIANTS if statistics_tool.compare(ours, theirs[key])}
+    assert differing == VARIANTS.keys() - {name}
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from helpers import assert_same_puzzles, python, rewrite, write_for_statistics
+from helpers import assert_same_puzzles, distributions, rewrite
 
 import rpmlib
 from rpmlib.data.contexts import with_context
@@ -135,21 +135,20 @@ def test_the_originals_are_redrawn_exactly_and_solved(theirs):
 
 
 @pytest.mark.slow
-def test_distributions_match_the_originals(mesh, theirs, originals, tmp_path):
+def test_distributions_match_the_originals(mesh, theirs, statistics_tool):
     """The samples are few, so the mesh is also compared with all layouts pooled."""
-    tool = originals / "tools" / "puzzle_stats.py"
-    for pooled in (False, True):
-        for name, puzzles in {"ours": mesh, "theirs": theirs}.items():
-            for i, p in enumerate(puzzles):
-                s = p.symbols
-                if pooled:
-                    alone = replace(s.layout, components=s.layout.components[-1:])
-                    panels = tuple(panel[-1:] for panel in s.panels)
-                    s = replace(s, layout=alone, rules=s.rules[-1:], panels=panels)
-                path = tmp_path / f"{name}{pooled}" / ("all" if pooled else p.layout) / f"{i}.npz"
-                write_for_statistics(path, s, p.target)
-        (reference := tmp_path / "theirs.json").write_text(
-            python(tool, tmp_path / f"theirs{pooled}").stdout
-        )
-        done = python(tool, tmp_path / f"ours{pooled}", "--against", reference)
-        assert done.stdout.startswith("0 of ")
+
+    def by_layout(p):
+        return p.layout, p.symbols, p.target
+
+    def pooled(p):
+        s = p.symbols
+        alone = replace(s.layout, components=s.layout.components[-1:])
+        panels = tuple(panel[-1:] for panel in s.panels)
+        return "all", replace(s, layout=alone, rules=s.rules[-1:], panels=panels), p.target
+
+    both = list(mesh), list(theirs)
+    for view in (by_layout, pooled):
+        ours, reference = (distributions(statistics_tool, map(view, side)) for side in both)
+        assert len(reference) > 10
+        assert statistics_tool.compare(ours, reference) == 0

@@ -92,6 +92,10 @@ def _boxes_as_text(component: Component) -> list[str]:
 
 def format_xml(puzzle: Symbols) -> bytes:
     """Write the original format, without `mask` and `real_bbox`."""
+    return bytes(ET.tostring(xml_tree(puzzle)))
+
+
+def xml_tree(puzzle: Symbols) -> ET.Element:
     root = ET.Element("Data")
     panels = ET.SubElement(root, "Panels")
     for panel in puzzle.panels:
@@ -116,4 +120,4 @@ def format_xml(puzzle: Symbols) -> bytes:
         node = ET.SubElement(groups, "Rule_Group", id=str(c))
         for rule in rules:
             ET.SubElement(node, "Rule", attr=rule.attribute, name=rule.name)
-    return bytes(ET.tostring(root))
+    return root
