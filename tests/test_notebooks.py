@@ -30,7 +30,7 @@ def execute(notebook, tmp_path, cwd=ROOT, **parameters):
 
 
 def part_of(path, tmp_path, without):
-    """Copy a notebook, less the cells that a test's parameters do not reach. nbval runs those."""
+    """Copy a notebook, less the cells that match. nbval runs the whole of it, on its defaults."""
     notebook = nbformat.read(path, 4)
     kept = [cell for cell in notebook.cells if not re.search(without, cell.source)]
     assert len(kept) < len(notebook.cells)
@@ -67,7 +67,7 @@ def test_an_own_model_trains_on_two_devices_and_is_audited(tmp_path):
     assert "2 × cpu" in text
     assert "measured: RowNet on I-RAVEN" in text
     (run,) = (tmp_path / "runs").iterdir()
-    part = part_of(ROOT / "notebooks/06_audit.ipynb", tmp_path, "reference_results|cheat|vitcn = ")
+    part = part_of(ROOT / "notebooks/06_audit.ipynb", tmp_path, "reference_results")
     text = execute(part, tmp_path, tmp_path, run=str(run), model=model, count=3)
     assert "No sign of a shortcut" in text
 

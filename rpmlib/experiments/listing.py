@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from rpmlib import workspace
-from rpmlib.experiments.titles import Facts, differing, facts_of
+from rpmlib.experiments.titles import Facts, facts_of, spelled_out, varying
 from rpmlib.training.runs import METRICS, SETTINGS, Run
 
 _COLUMNS = ["run", "state", "steps", "accuracy", "model", "dataset", "differs in"]
@@ -30,9 +30,9 @@ def list_runs(folder: str | PathLike[str] | None = None) -> pd.DataFrame:
             row["state"] = "damaged"
         rows.append(row)
     for of_model in facts.values():
+        names = varying(list(of_model.values())) - {"model", "dataset"}
         for i, own in of_model.items():
-            apart = differing(own, list(of_model.values()), ignored=["model", "dataset"])
-            rows[i]["differs in"] = ", ".join(apart)
+            rows[i]["differs in"] = ", ".join(spelled_out(own, names))
     return pd.DataFrame(rows, columns=_COLUMNS)
 
 

@@ -10,7 +10,7 @@ from rpmlib.config import as_list, check_names
 from rpmlib.experiments.published import published_by_name, published_for
 from rpmlib.experiments.results import Results, Rows, settings_apart
 from rpmlib.experiments.tables import NO_VALUE, Part, Table, without_dataset
-from rpmlib.experiments.titles import differing, facts_of
+from rpmlib.experiments.titles import facts_of, spelled_out, varying
 from rpmlib.puzzles.generator import DATASET_TITLES
 from rpmlib.training.runs import Run, as_run
 
@@ -91,6 +91,6 @@ def _by_method(runs: Iterable[Run]) -> dict[str, list[Run]]:
     for group in groups:
         name, own = group[0].model_title, facts_of(group[0])
         others = [facts_of(other[0]) for other in groups if other[0].model_title == name]
-        label = ", ".join([name, *differing(own, others, ignored=["seed"])])
+        label = ", ".join([name, *spelled_out(own, varying(others) - {"seed"})])
         rows[f"{label} ({len(rows) + 1})" if label in rows else label] = group
     return rows

@@ -19,7 +19,7 @@ def distinct_titles(runs: Sequence[Run]) -> list[str]:
     facts, titles = [facts_of(run) for run in runs], []
     for run, own in zip(runs, facts, strict=True):
         alike = [facts[i] for i, other in enumerate(runs) if other.title == run.title]
-        title = ", ".join([run.title, *differing(own, alike)])
+        title = ", ".join([run.title, *spelled_out(own, varying(alike))])
         titles.append(title if run.finished else f"{_state_in_words(run)} {title}")
     return [
         f"{title}, in {workspace.shown(run.folder)}" if titles.count(title) > 1 else title
@@ -27,10 +27,14 @@ def distinct_titles(runs: Sequence[Run]) -> list[str]:
     ]
 
 
-def differing(own: Facts, others: Sequence[Facts], ignored: Sequence[str] = ()) -> list[str]:
-    """Return `name=value` for each of a run's facts that some of the others do not share."""
-    apart = [name for name in own if any(other.get(name) != own[name] for other in others)]
-    return [f"{name}={own[name]}" for name in apart if name not in ignored]
+def varying(group: Sequence[Facts]) -> set[str]:
+    """Name the facts that these runs do not all share."""
+    names = set().union(*group)
+    return {name for name in names if any(own.get(name) != group[0].get(name) for own in group)}
+
+
+def spelled_out(own: Facts, names: set[str]) -> list[str]:
+    return [f"{name}={value}" for name, value in own.items() if name in names]
 
 
 def _state_in_words(run: Run) -> str:

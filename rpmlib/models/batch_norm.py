@@ -20,17 +20,20 @@ class _BatchNorm(nn.modules.batchnorm._BatchNorm):
         in_fp32_on_cpu = x.is_cpu and x.dtype == torch.float32
         if not (self.training and in_fp32_on_cpu) or torch.compiler.is_compiling():
             return super().forward(x)
+        with torch.no_grad():
+            mean, variance = _statistics(x)
+            self.track(mean, variance, count=x.numel() // self.num_features)
+        return _Normalise.apply(x, mean, variance, self.weight, self.bias, self.eps)
+
+    def track(self, mean: Tensor, variance: Tensor, count: int) -> None:
+        """Move the running statistics towards those of a batch with `count` values a channel."""
         assert self.running_mean is not None
         assert self.running_var is not None
         assert self.num_batches_tracked is not None
         assert self.momentum is not None
-        with torch.no_grad():
-            mean, variance = _statistics(x)
-            count = x.numel() // self.num_features
-            self.running_mean.lerp_(mean, self.momentum)
-            self.running_var.lerp_(variance * count / max(count - 1, 1), self.momentum)
-            self.num_batches_tracked += 1
-        return _Normalise.apply(x, mean, variance, self.weight, self.bias, self.eps)
+        self.running_mean.lerp_(mean, self.momentum)
+        self.running_var.lerp_(variance * count / max(count - 1, 1), self.momentum)
+        self.num_batches_tracked += 1
 
 
 class BatchNorm2d(_BatchNorm, nn.BatchNorm2d):

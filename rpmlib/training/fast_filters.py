@@ -116,7 +116,7 @@ class _WeightedNorm(torch.autograd.Function):
         x_UC: Tensor,
         weight: Tensor,
         bias: Tensor,
-        norm: Any,
+        norm: FeatureNorm,
         shares_U: Tensor,
         count: int,
     ) -> Tensor:
@@ -125,9 +125,7 @@ class _WeightedNorm(torch.autograd.Function):
             exact_UC = x_UC.to(weight.dtype)
             mean = shares_U @ exact_UC
             variance = shares_U @ (exact_UC - mean).square_()
-        norm.running_mean.lerp_(mean, norm.momentum)
-        norm.running_var.lerp_(variance * count / max(count - 1, 1), norm.momentum)
-        norm.num_batches_tracked += 1
+        norm.track(mean, variance, count)
         ctx.save_for_backward(x_UC, weight, mean, variance, shares_U)
         ctx.eps = norm.eps
         return F.batch_norm(x_UC, mean, variance, weight, bias, eps=norm.eps)
