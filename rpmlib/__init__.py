@@ -2,7 +2,7 @@
 
 import lazy_loader
 
-__version__ = "0.7.1"
+__version__ = "0.8.0"
 
 # __init__.pyi lists the public names. Each is imported on first use, so that making and reading
 # puzzles never waits for torch.

@@ -15,7 +15,8 @@ from .experiments.sweep import Sweep as Sweep
 from .experiments.transfer import transfer_table as transfer_table
 from .models.adapter import Adapter as Adapter
 from .models.hcv_arr import HcvArr as HcvArr
-from .models.relations import Relation as Relation
+from .models.hcv_arr import Relation as Relation
+from .models.steerable_arr import SteerableArr as SteerableArr
 from .training.activations import activations as activations
 from .training.building import build_model as build_model
 from .training.evaluation import evaluate as evaluate

@@ -12,51 +12,57 @@ smoke:
 
 cpu:
   optimizer: soap
-  lr: 4.0e-3
-  steps: 2800
+  lr: 7.0e-3
+  row_weight: 1.2
+  steps: 2500
   epochs: 30
-  options: &compact
-    compact: true
-    filters: 8
-    filtered_patches: true
-    widths: [32, 32, 32]
+  batch_size: 32
+  options: &small
+    patch: 10
+    widths: [32, 48, 64]
+    inner_widths: [24, 48, 64]
+    activation: hardswish
     blocks: 1
-    window: 3
+    window: 4
     mlp_ratio: 1
-    objects: [6, 4]
+    merging: dense
     columns: false
+    lines: grouped
+    stage_features: 32
+    hidden: [64]
+    dropout: 0
+    channel_dropout: 0
+    drop_path: 0
 
-long:  # maps twice as fine, and windows that shift. common.yaml lacks it, so it stands whole
+long:  # with the columns too. common.yaml lacks it, so it stands whole
   per_layout: 10000
   supervision: answers
   optimizer: soap
-  lr: 4.0e-3
-  steps: 5000
+  lr: 5.0e-3
+  row_weight: 1.2
+  steps: 8400
   epochs: 30
-  batch_size: 48
+  batch_size: 32
   beta2: 0.98
-  weight_decay: 0.03
+  weight_decay: 0.05
   schedule: trapezoid
   swap_rows: true
-  val_every: 400
+  val_every: 800
   val_puzzles: 1400
   options:
-    <<: *compact
-    cells: 12
-    patch: 6
-    filtered_patches: false
-    blocks: 2
+    <<: *small
+    columns: true
 
-gpu:  # the cpu recipe, wider and for longer
+gpu:  # the release's encoder at full size, under the reasoner and the recipe of long
   optimizer: soap
-  lr: 4.0e-3
+  lr: 3.0e-3
+  row_weight: 1.2
   options:
-    <<: *compact
-    filters: 16
-    widths: [64, 64, 64]
-    head_width: 32
-    blocks: 2
-    mlp_ratio: 2
+    lines: grouped
+    stage_features: 64
+    dropout: 0
+    channel_dropout: 0
+    drop_path: 0.1
 
 paper:
   loss: bce

@@ -17,6 +17,7 @@ import pandas as pd
 
 from rpmlib.data.records import short_hash
 from rpmlib.training.runs import Run, read_json
+from rpmlib.training.upgrade import upgrade_sweep
 from rpmlib.training.writer import folder_name, write_json
 
 FORMAT = 2
@@ -28,12 +29,11 @@ class SavedRun(Run):
 
     def __init__(self, file: Path, name: str, content: dict[str, Any]) -> None:
         self.folder, self._entry, self._tests = file / name, content["runs"][name], content["tests"]
-        self.record = self._entry["record"]
-        self.settings = self.record["settings"]
+        self._take(self._entry["record"])
 
     @property
     def metrics(self) -> dict[str, Any]:
-        return dict(self._entry["metrics"])
+        return dict(self._entry["metrics"], model=self.settings["model"])
 
     @property
     def finished(self) -> bool:
@@ -75,8 +75,9 @@ def _open(file: Path) -> tuple[dict[str, Any], dict[str, Run]]:
 def read(file: Path) -> dict[str, Any]:
     """Return the arguments of `Results`."""
     content, runs = _open(file)
-    found = {key: content.get(key) for key in ("title", "published", "budgets")}
     with _naming_damage(file):
+        content = upgrade_sweep(content, {name: run.stored_record for name, run in runs.items()})
+        found = {key: content.get(key) for key in ("title", "published", "budgets")}
         for key in ("rows", "trials"):
             found[key] = {k: [runs[n] for n in names] for k, names in content.get(key, {}).items()}
     return found

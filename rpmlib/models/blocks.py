@@ -4,6 +4,7 @@ Axes: B puzzles, N panels or maps, C channels, H and W map sides, T tokens, G se
 tokens (windows), A attention heads.
 """
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import pairwise
@@ -74,7 +75,25 @@ class Conv(nn.Conv2d):
         mid = self.kernel_size[0] // 2
         if (x_NCHW.shape[2:], self.padding) == ((1, 1), (mid, mid)):
             return F.linear(x_NHWC, self.weight[:, :, mid, mid], self.bias).permute(0, 3, 1, 2)
+        if self.in_channels == 1 and self.stride[0] >= 4 and x_NCHW.is_cpu:
+            return self._on_blocks(x_NCHW)
         return super().forward(x_NCHW)
+
+    def _on_blocks(self, x_N1HW: Tensor) -> Tensor:
+        """A CPU is slow on one channel, so read each stride's square of pixels as channels."""
+        kernel, stride, before = self.kernel_size[0], self.stride[0], int(self.padding[0])
+        blocks = math.ceil(kernel / stride)
+        height, width = (
+            ((side + 2 * before - kernel) // stride + blocks) * stride - side - before
+            for side in x_N1HW.shape[2:]
+        )
+        padded = F.pad(x_N1HW, (before, width, before, height))
+        weight = F.pad(self.weight, (0, blocks * stride - kernel) * 2)
+        x, weight = (
+            rearrange(y, "n 1 (h i) (w j) -> n h w (i j)", i=stride, j=stride).permute(0, 3, 1, 2)
+            for y in (padded, weight)
+        )
+        return F.conv2d(x, weight, self.bias)
 
 
 def conv_bn(a: int, b: int, kernel: int = 3, stride: int = 1, relu: bool = True) -> nn.Sequential:

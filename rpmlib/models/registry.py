@@ -29,6 +29,7 @@ from rpmlib.models.objects import ObjectCode
 from rpmlib.models.own import import_file
 from rpmlib.models.rule_net import RuleNet
 from rpmlib.models.source import BUILT_IN, Source, digest, is_current, unreleased, with_imports
+from rpmlib.models.steerable_arr import SteerableArr
 from rpmlib.models.vitcn import Vitcn
 
 MODELS: dict[str, Any] = {
@@ -36,6 +37,7 @@ MODELS: dict[str, Any] = {
     "vitcn": Vitcn,
     "grouped_net": GroupedNet,
     "rule_net": RuleNet,
+    "steerable_arr": SteerableArr,
     "lstm": Lstm,
     "cnn": Cnn,
     "resnet": Resnet,

@@ -5,10 +5,10 @@ Axes: N maps, H and W their sides, C channels, G windows, T tokens of a window, 
 
 import torch
 import torch.nn.functional as F
-from einops import rearrange
+from einops import rearrange, reduce
 from torch import Tensor, nn
 
-from rpmlib.models.blocks import TransformerBlock
+from rpmlib.models.blocks import TransformerBlock, recorded_attention
 
 
 class WindowBlock(nn.Module):
@@ -45,3 +45,16 @@ class WindowBlock(nn.Module):
         across = self.side // self.window
         x = rearrange(x_NGTC, "n (h w) (i j) c -> n (h i) (w j) c", h=across, i=self.window)
         return x.roll((self.shift, self.shift), (1, 2)) if self.shift else x
+
+
+def attention_received(encoder: nn.Module, panels_BPSS: Tensor) -> Tensor:
+    """Return (B, P, H, W): the attention each place receives, averaged over all blocks."""
+    with recorded_attention(encoder) as weights:
+        encoder(panels_BPSS)
+    blocks = [module for module in encoder.modules() if isinstance(module, WindowBlock)]
+    received = [
+        block.to_map(reduce(w, "n g a query key -> n g key 1", "mean") * w.shape[-1])
+        for block, w in zip(blocks, weights, strict=True)
+    ]
+    maps = [F.interpolate(x.permute(0, 3, 1, 2), blocks[0].side) for x in received]
+    return torch.cat(maps, dim=1).mean(1).unflatten(0, (-1, 16))

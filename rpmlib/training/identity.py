@@ -47,6 +47,8 @@ def code_record(code: ModelCode) -> dict[str, Any]:
 
 
 def has_same_code(stored: Record, finished: bool, ours: Record) -> bool:
+    if stored.get("new_parent"):  # see `upgrade`: it may continue, but its result is not reused
+        return not finished
     if isinstance(theirs := code_identity(stored), str) and "model_code" in ours:
         # Its helper modules are unknown: it may continue, but its result may not be reused.
         helpers_may_differ = len(ours["model_code"]) > 1 and finished

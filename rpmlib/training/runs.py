@@ -28,6 +28,7 @@ from rpmlib.training.evaluation import accuracy_table, score
 from rpmlib.training.hardware import choose_device
 from rpmlib.training.identity import code_record, has_same_code
 from rpmlib.training.probe import probe_scores, same_scores
+from rpmlib.training.upgrade import upgrade
 
 FORMAT = 1
 SETTINGS, METRICS, LOG, PREDICTIONS = "settings.json", "metrics.json", "log.csv", "predictions.csv"
@@ -45,7 +46,10 @@ class Run:
             raise FileNotFoundError(
                 errno.ENOENT, f"no run folder (it has no {SETTINGS})", str(self.folder)
             )
-        self.record = read_json(self.folder / SETTINGS, "settings", "data")
+        self._take(read_json(self.folder / SETTINGS, "settings", "data"))
+
+    def _take(self, stored: dict[str, Any]) -> None:
+        self.stored_record, self.record = stored, upgrade(stored)
         self.settings: dict[str, Any] = self.record["settings"]
 
     def __repr__(self) -> str:
@@ -53,7 +57,7 @@ class Run:
 
     @property
     def metrics(self) -> dict[str, Any]:
-        return read_json(self.folder / METRICS, "finished")
+        return read_json(self.folder / METRICS, "finished") | {"model": self.settings["model"]}
 
     @property
     def finished(self) -> bool:
@@ -143,6 +147,11 @@ class Run:
                 f"execute a file. If you trust it, name it yourself: model={saved!r}"
             )
         code = model_code(model or saved)
+        if self.record.get("new_parent") and code.base == "hcv_arr":
+            raise ValueError(
+                f"{self.folder} is a run of the compact form, which is now SteerableARR: "
+                f"derive {code.cls.__name__} from rpmlib.SteerableArr"
+            )
         module = construct(code, self.settings["options"])
         try:
             module.load_state_dict(read_tensors(self.folder / WEIGHTS)[0])

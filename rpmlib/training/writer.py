@@ -32,13 +32,14 @@ def folder_name(record: Mapping[str, Any]) -> str:
 def default_folder(record: Mapping[str, Any]) -> Path:
     """Return the folder that holds this run already, or else a new one named after it.
 
-    The name's digest moves whenever rpmlib gains a setting, so a run is found by its record.
+    The name's digest moves whenever rpmlib gains a setting, and a model may have had another name,
+    so a run is found by its record.
     """
     place, name = workspace.runs_folder(), folder_name(record)
-    for folder in sorted(place.glob(name[:-8] + "?" * 8)):
+    for folder in sorted(place.glob(f"*-seed{record['settings']['seed']}-{'?' * 8}")):
         with suppress(ValueError, OSError):  # a damaged neighbour is not this run's concern
             run = Run(folder)
-            if not differences(run.record, run.finished, record):
+            if not (run.record.get("new_parent") or differences(run.record, run.finished, record)):
                 return folder
     return place / name
 

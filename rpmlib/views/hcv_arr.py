@@ -5,7 +5,7 @@ from typing import Any
 import pandas as pd
 from matplotlib.figure import Figure
 
-from rpmlib.models.hcv_arr_config import HcvArrConfig
+from rpmlib.models.hcv_arr import HcvArrConfig
 from rpmlib.views.anatomy import Box, cost_by_part, diagram
 from rpmlib.views.style import BLUE, GREEN, GREY, ORANGE, PURPLE
 

@@ -16,8 +16,7 @@ from rpmlib.config import CHECKED
 from rpmlib.models.baselines.parts import dense_layers
 from rpmlib.models.batch_norm import BatchNorm2d
 from rpmlib.models.blocks import Conv, Outputs, Solver, as_ink, conv_bn
-from rpmlib.models.hcv_arr import LineEncoder, Readout
-from rpmlib.models.relations import Dist3
+from rpmlib.models.hcv_arr import Dist3, LineEncoder, Readout
 
 
 @dataclass(frozen=True, config=CHECKED)

@@ -1,10 +1,9 @@
-"""HCV-ARR's parts in their compact form, which learns from answers alone in minutes.
+"""SteerableARR: a solver of ours, which began as a small HCV-ARR and is not that model.
 
-The plan is the paper's: two branches, summed at three scales, and ARR over the rows. The stages
-are thinner, and their filters serve every angle and scale. The reasoner does not learn each rule
-anew for every place and channel: attention pools a map into a few objects, their features are cut
-into small groups, and one pair of MLPs serves all groups of all stages. docs/models.md says what
-each departure is worth.
+It keeps two branches, summed at three scales. But its filters are steerable and read the panel
+itself, on grids that hold RAVEN's 22 slots. Attention pools each map into a few objects, whose
+features are cut into small groups. Its judge reads how far ARR's mixes lie from plain means, which
+at its large q is an absolute difference. docs/steerable-arr.md says what each part is worth.
 
 Axes: B puzzles, P 16 panels, L 10 lines, K 8 candidates, N = B * P, C channels, H and W map
 sides, T = H * W cells, O objects, G groups, S panel side, D features.
@@ -13,19 +12,44 @@ sides, T = H * W cells, O objects, G groups, S panel side, D features.
 import math
 from collections.abc import Sequence
 from functools import partial
+from typing import Annotated, Any, Literal
 
 import torch
 import torch.nn.functional as F
 from einops import rearrange
 from einops.layers.torch import Rearrange
+from pydantic import Field, NonNegativeInt, PositiveInt
+from pydantic.dataclasses import dataclass
 from torch import Tensor, nn
 
+from rpmlib.config import CHECKED
 from rpmlib.models.batch_norm import BatchNorm2d, FeatureNorm
-from rpmlib.models.blocks import Conv, TransformerBlock, as_ink, dense, mlp, ten_lines
-from rpmlib.models.hcv_arr_config import HcvArrConfig
-from rpmlib.models.relations import ARR, MakeRelation
+from rpmlib.models.blocks import (
+    Conv,
+    Outputs,
+    Solver,
+    TransformerBlock,
+    Vote,
+    as_ink,
+    dense,
+    mlp,
+    ten_lines,
+)
+from rpmlib.models.hcv_arr import (
+    ARR,
+    RELATIONS,
+    ConViTStage,
+    Counts,
+    Dist3,
+    MakeRelation,
+    RedrawnARR,
+    Relation,
+    Widths,
+    add_branches,
+    unit_rows,
+)
 from rpmlib.models.steerable import Crops, SteerableFilters
-from rpmlib.models.windows import WindowBlock
+from rpmlib.models.windows import WindowBlock, attention_received
 
 GROUPS_AN_OBJECT = 6
 CODE, HIDDEN, VERDICT = 24, 48, 8  # features of a row's code, the shared MLPs, a group's verdict
@@ -33,7 +57,55 @@ Q_START = 8.0  # so that a mix starts near the larger of its two values
 PLACE_GAIN = 5.0  # lets a pool's liking for places change as fast as its liking for features
 
 
-def merging(config: HcvArrConfig, stage: int) -> list[nn.Module]:
+@dataclass(frozen=True, config=CHECKED)
+class SteerableArrConfig:
+    image_size: PositiveInt = 80
+    cells: Annotated[int, Field(ge=2)] = 6  # across the first map; panels are resampled to fit
+    patch: Annotated[int, Field(ge=2, multiple_of=2)] = 4  # pixels to a cell of the first map
+    widths: Widths = (32, 32, 32)  # channels of each stage
+    filters: NonNegativeInt = 0  # steerable ones; with 0, the convolutions are ordinary
+    filtered_patches: bool = False  # the transformer too sees its patches through those filters
+    blocks: PositiveInt = 1  # transformer blocks a stage
+    head_width: PositiveInt = 16
+    window: Annotated[int, Field(ge=2)] = 3
+    mlp_ratio: PositiveInt = 1
+    objects: Counts = (6, 2)  # attention pools, of the first stage and of those after it
+    panel_groups: PositiveInt = 12  # groups that see the whole of the last map
+    group_size: PositiveInt = 2
+    columns: bool = False  # reason along columns as well as rows
+    contrast: bool = False  # subtract the candidates' mean before the judge
+    encoder: Literal["both", "conv", "vit"] = "both"
+    reasoner: Literal["arr", "scalar", "dist3", "redrawn", "mean"] = "arr"
+    stages: PositiveInt | None = None  # keep only the first so many
+
+    def __post_init__(self) -> None:
+        if self.stages and self.stages > len(self.widths):
+            raise ValueError(f"stages {self.stages} is more than there are widths, {self.widths}")
+        if 1 in self.sides[:-1]:
+            raise ValueError(f"cells {self.cells} is too few for {len(self.sides)} stages")
+        if self.filters and len(set(self.widths)) > 1:
+            raise ValueError(f"widths {self.widths} must be equal, since all stages share filters")
+        if self.filtered_patches and not self.filters:
+            raise ValueError("filtered_patches has no effect unless there are filters")
+        if any(side > self.window and side % self.window for side in self.sides):
+            raise ValueError(f"window {self.window} does not tile maps of sides {self.sides}")
+
+    @property
+    def sides(self) -> list[int]:
+        """Each stage halves the map. A side that cannot be halved is merged whole."""
+        stages = range(self.stages or len(self.widths))
+        return [1 if self.cells % 2**i else self.cells // 2**i for i in stages]
+
+    @property
+    def shapes(self) -> list[tuple[int, int]]:
+        return list(zip(self.sides, self.widths, strict=False))
+
+    @property
+    def branches(self) -> tuple[str, ...]:
+        return ("conv", "vit") if self.encoder == "both" else (self.encoder,)
+
+
+def merging(config: SteerableArrConfig, stage: int) -> list[nn.Module]:
     """Return the layers that turn pixels, or the tokens of the stage before, into tokens."""
     before, width = (1, *config.widths)[stage : stage + 2]
     p = config.sides[stage - 1] // config.sides[stage] if stage else config.patch
@@ -41,7 +113,7 @@ def merging(config: HcvArrConfig, stage: int) -> list[nn.Module]:
     return [split, *dense(p * p * before, width, nn.Hardswish)]
 
 
-def thin_blocks(config: HcvArrConfig, stage: int) -> list[nn.Module]:
+def thin_blocks(config: SteerableArrConfig, stage: int) -> list[nn.Module]:
     side, width = config.shapes[stage]
     blocks: list[nn.Module] = []
     for i in range(config.blocks):
@@ -54,7 +126,7 @@ class SteerableConViT(nn.Module):
     """The encoder. Its convolutions look at the panel itself at every stage, through windows that
     overlap by half, and that are larger where the map is coarser."""
 
-    def __init__(self, config: HcvArrConfig) -> None:
+    def __init__(self, config: SteerableArrConfig) -> None:
         super().__init__()
         self.config, self.shapes = config, config.shapes
         size, cells = config.image_size, config.cells
@@ -111,12 +183,6 @@ class SteerableConViT(nn.Module):
         return [add_branches(stage) for stage in self.branches(panels_BPSS)]
 
 
-def add_branches(stage: dict[str, Tensor]) -> Tensor:
-    """Equation 5. An ablation has only one branch."""
-    first, *others = stage.values()
-    return first + others[0].to(first.dtype) if others else first
-
-
 class FirstConvolution(nn.Conv2d):
     """A kernel of one patch, at a stride of half a patch.
 
@@ -132,7 +198,7 @@ class FirstConvolution(nn.Conv2d):
         return super().forward(rearrange(padded, "n 1 h (w c) -> n c h w", c=half))
 
 
-def thin_branches(config: HcvArrConfig, stage: int) -> tuple[nn.Module, nn.Module]:
+def thin_branches(config: SteerableArrConfig, stage: int) -> tuple[nn.Module, nn.Module]:
     """Return a stage's two branches where `filters` is 0: ordinary convolutions, and Swin."""
 
     def normed(layer: nn.Conv2d) -> list[nn.Module]:
@@ -148,6 +214,25 @@ def thin_branches(config: HcvArrConfig, stage: int) -> tuple[nn.Module, nn.Modul
         layers = normed(Conv(before, width, config.sides[stage - 1], padded=False))
     transformer = merging(config, stage) + thin_blocks(config, stage)
     return nn.Sequential(*layers), nn.Sequential(*transformer)
+
+
+class ThinConViT(nn.ModuleList):
+    """The encoder where `filters` is 0. Each branch runs on from its own map."""
+
+    def __init__(self, config: SteerableArrConfig) -> None:
+        stages = range(len(config.sides))
+        super().__init__(ConViTStage(*thin_branches(config, i), config.branches) for i in stages)
+        self.config, self.shapes = config, config.shapes
+
+    def forward(self, panels_BPSS: Tensor) -> list[Tensor]:
+        size = self.config.cells * self.config.patch
+        conv = tokens = as_ink(F.interpolate(panels_BPSS, size, mode="bilinear"))
+        maps = []
+        for stage in self:
+            conv, tokens = stage(conv, tokens)
+            both = {"conv": conv, "vit": tokens}
+            maps.append(add_branches({name: both[name] for name in self.config.branches}))
+        return maps
 
 
 class Objects(nn.Module):
@@ -175,7 +260,11 @@ class GroupLines(nn.Module):
     """Cut one stage's maps into groups, and turn a group's three values in a line into a code."""
 
     def __init__(
-        self, config: HcvArrConfig, shapes: Sequence[tuple[int, int]], stage: int, code: nn.Module
+        self,
+        config: SteerableArrConfig,
+        shapes: Sequence[tuple[int, int]],
+        stage: int,
+        code: nn.Module,
     ) -> None:
         super().__init__()
         (side, width), size = shapes[stage], config.group_size
@@ -201,7 +290,24 @@ class GroupLines(nn.Module):
         return [self.code(ten_lines(groups, join, i == 1)) for i in range(1 + self.columns)]
 
 
-class CompactReasoner(nn.Module):
+def disagreement(relation: Relation, lines_BLHWC: Tensor) -> Tensor:
+    """Return (B, K, H, W, C): how far the mixes lie from plain means. Equal lines give 0."""
+    if isinstance(relation, Dist3):
+        return relation(lines_BLHWC)
+    if isinstance(relation, RedrawnARR):
+        relation.draw(lines_BLHWC)
+
+    def excess(a: Tensor, b: Tensor) -> Tensor:
+        if type(relation) is not ARR:
+            return 2 * relation.mix(a, b) - (a + b)
+        difference = a - b  # the same in fewer steps, since 2 sigmoid(x) - 1 = tanh(x / 2)
+        return difference * torch.tanh(relation.q.to(a.dtype) / 2 * difference)
+
+    first, second, thirds = lines_BLHWC.split([1, 1, 8], dim=1)
+    return excess(first, second) + excess(first, thirds) + excess(second, thirds)
+
+
+class GroupReasoner(nn.Module):
     """From one stage's lines to each group's verdict on the 8 completed matrices."""
 
     def __init__(
@@ -219,18 +325,18 @@ class CompactReasoner(nn.Module):
         verdicts = []
         for lines in all_lines:
             first, second, thirds = lines.split([1, 1, 8], dim=1)
-            x = torch.cat([first + second + thirds, self.arr.disagreement(lines)], dim=-1)
+            x = torch.cat([first + second + thirds, disagreement(self.arr, lines)], dim=-1)
             verdicts.append(self.judge(x - x.mean(1, keepdim=True) if self.contrast else x))
         return sum(verdicts[1:], verdicts[0]).flatten(2)
 
 
-def compact_reasoners(
-    config: HcvArrConfig, shapes: Sequence[tuple[int, int]], make_relation: MakeRelation
-) -> list[CompactReasoner]:
+def group_reasoners(
+    config: SteerableArrConfig, shapes: Sequence[tuple[int, int]], make_relation: MakeRelation
+) -> list[GroupReasoner]:
     code = mlp(3 * config.group_size, HIDDEN, CODE, activation=nn.Hardswish)
     judge = mlp(2 * CODE, HIDDEN, VERDICT, activation=nn.Hardswish)
     reasoners = [
-        CompactReasoner(GroupLines(config, shapes, i, code), make_relation, judge, config.contrast)
+        GroupReasoner(GroupLines(config, shapes, i, code), make_relation, judge, config.contrast)
         for i in range(len(shapes))
     ]
     if config.filters:  # a channel then means the same at every stage, and one layer reads all
@@ -238,3 +344,52 @@ def compact_reasoners(
         for pool in (m for r in reasoners for m in r.modules() if isinstance(m, Objects)):
             pool.looks = looks.setdefault(pool.looks.in_features, pool.looks)
     return reasoners
+
+
+class SteerableArr(Solver):
+    """To try a part of your own, override `make_encoder` or `make_relation`, as for HCV-ARR."""
+
+    Config = SteerableArrConfig
+    title = "SteerableARR"
+
+    def __init__(self, config: SteerableArrConfig) -> None:
+        super().__init__()
+        self.config = config
+        self.image_size, self.compares_candidates = config.image_size, config.contrast
+        self.stages: Any = self.make_encoder()
+        side, width = self.stages.shapes[-1]
+        self.panel_feature_size = side * side * width
+        reasoners = group_reasoners(config, self.stages.shapes, self.make_relation)
+        self.reasoners: Any = nn.ModuleList(reasoners)
+        self.feature_size = VERDICT * sum(r.lines.groups for r in reasoners)
+        self.score = Vote(VERDICT)
+        if not any(isinstance(module, WindowBlock) for module in self.stages.modules()):
+            self.attention_map = None  # type: ignore[assignment]
+
+    def make_encoder(self) -> nn.Module:
+        return SteerableConViT(self.config) if self.config.filters else ThinConViT(self.config)
+
+    def make_relation(self, shape: tuple[int, int, int]) -> Relation:
+        return RELATIONS[self.config.reasoner](shape)
+
+    def encode(self, panels_BPSS: Tensor) -> list[Tensor]:
+        """Return each stage's (B, P, H, W, C) maps."""
+        return [rearrange(x, "(b p) c h w -> b p h w c", p=16) for x in self.stages(panels_BPSS)]
+
+    def reason(self, maps: list[Tensor]) -> tuple[Tensor, Tensor, list[Tensor]]:
+        """Return (B, K) scores, all groups' (B, K, D) verdicts, and each stage's rows."""
+        lines = [reasoner.lines(x) for reasoner, x in zip(self.reasoners, maps, strict=True)]
+        verdicts_BKD = torch.cat([r(x) for r, x in zip(self.reasoners, lines, strict=True)], dim=-1)
+        return self.score(verdicts_BKD).squeeze(-1), verdicts_BKD, [own[0] for own in lines]
+
+    def scores_and_all_features(self, panels_BPSS: Tensor) -> Outputs:
+        maps = self.encode(panels_BPSS)
+        scores_BK, verdicts_BKD, _ = self.reason(maps)
+        return scores_BK, verdicts_BKD, maps[-1].flatten(2)
+
+    def scores_and_rows(self, panels_BPSS: Tensor) -> tuple[Tensor, list[Tensor]]:
+        scores_BK, _, rows = self.reason(self.encode(panels_BPSS))
+        return scores_BK, [unit_rows(x) for x in rows]
+
+    def attention_map(self, panels_BPSS: Tensor) -> Tensor:
+        return attention_received(self.stages, panels_BPSS)
