@@ -13,6 +13,7 @@ BENCHMARKS = {
     "generate": data.generating,
     "draw": data.drawing,
     "cpu-step": steps.cpu_step,
+    "steerable-step": steps.steerable_step,
     "paper-step": steps.paper_step,
     "equal-time": steps.equal_time,
     "start": workbook.start,

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 import torch
 
 import rpmlib
@@ -81,7 +82,7 @@ def entries(file: Path | None = None) -> dict[str, dict[str, Any]]:
 
 
 def sweep_of(name: str, entry: dict[str, Any]) -> rpmlib.Sweep:
-    keys = {key: value for key, value in entry.items() if key not in ("sweep", "workers")}
+    keys = {key: value for key, value in entry.items() if key not in ("sweep", "workers", "audit")}
     sweep = rpmlib.Sweep(entry.get("sweep"), **keys)
     sweep.name = name
     return sweep
@@ -110,7 +111,17 @@ def work(
                 raise RuntimeError(f"{name} has failed runs: {', '.join(results.failures)}")
             if results.unfinished:
                 return False
+            if entry.get("audit"):
+                audit(results, out / f"{name}_audit.csv", count=2 if rehearse else 200)
     return True
+
+
+def audit(results: rpmlib.Results, file: Path, count: int) -> None:
+    """Audit the runs while their weights are at hand, since `out` keeps none."""
+    if not file.exists():
+        runs = [run for own in results.rows.values() for run in own]
+        tables = [rpmlib.Audit(run, count).contexts().assign(run=run.title) for run in runs]
+        pd.concat(tables).to_csv(file, index=False)
 
 
 def main() -> None:

@@ -28,16 +28,20 @@ def seconds_a_step(runner: StepRunner) -> float:
     return seconds(lambda: runner.step(next(batches)), 50, 10)
 
 
-def cpu_step() -> Iterator[str]:
+def cpu_step(model: str = "hcv_arr") -> Iterator[str]:
     # Plain first: the tuned step changes the allocator for the rest of the process.
-    plain = seconds_a_step(StepRunner(plain=True, preset="cpu", device="cpu"))
-    runner = StepRunner(preset="cpu", device="cpu")
+    plain = seconds_a_step(StepRunner(plain=True, model=model, preset="cpu", device="cpu"))
+    runner = StepRunner(model=model, preset="cpu", device="cpu")
     tuned, drawing = seconds_a_step(runner), drawing_seconds(runner)
-    fp32 = seconds_a_step(StepRunner(preset="cpu", device="cpu", precision="fp32"))
+    fp32 = seconds_a_step(StepRunner(model=model, preset="cpu", device="cpu", precision="fp32"))
     yield f"plain {1e3 * plain:.0f} ms for {runner.settings.batch_size} puzzles"
     yield f"tuned {1e3 * tuned:.0f} ms, {plain / tuned:.2f} times plain"
     yield f"tuned but in fp32 {1e3 * fp32:.0f} ms, {plain / fp32:.2f} times plain"
     yield f"drawing a batch {1e3 * drawing:.1f} ms, {drawing / tuned:.1%} of the tuned step"
+
+
+def steerable_step() -> Iterator[str]:
+    return cpu_step("steerable_arr")
 
 
 def equal_time() -> Iterator[str]:

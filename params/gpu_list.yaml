@@ -1,34 +1,46 @@
 # The sweeps that need a GPU, most telling first: python -m benchmarks.gpu_list
 # An entry has a sweep's keys. `sweep` names a file to start from, and `workers` share one GPU.
+# `audit` also tests each run with its context blanked and swapped.
 
-headline:
-  title: HCV-ARR's three headline figures, from the compact form
+vitcn_full:
+  title: The full-size ViTCN on RAVEN
+  preset: gpu
+  model: vitcn
+  dataset: raven
+  steps: 4000
+  val_puzzles: 1400
+  workers: 1
+  audit: true
+  rows:
+    ViTCN: {published: ViTCN}
+
+hcv_arr_full:
+  title: HCV-ARR on I-RAVEN, with the release's encoder
   preset: gpu
   model: hcv_arr
+  steps: 3000
+  val_puzzles: 1400
+  workers: 1
+  rows:
+    HCV-ARR: {published: HCV-ARR}
+
+vitcn_iraven:
+  title: What is left of the full-size ViTCN under a fair answer set
+  preset: gpu
+  model: vitcn
+  steps: 4000
+  val_puzzles: 1400
+  workers: 1
+
+headline:
+  title: SteerableARR on the three datasets
+  preset: gpu
+  model: steerable_arr
   workers: 3
   rows:
     I-RAVEN: {dataset: iraven}
     RAVEN-FAIR: {dataset: raven_fair}
     RAVEN: {dataset: raven}
-
-vitcn_short:
-  title: The full-size ViTCN, and what is left of it under a fair answer set
-  preset: gpu
-  model: vitcn
-  steps: 3000
-  val_puzzles: 1400
-  workers: 2
-  rows:
-    RAVEN: {dataset: raven}
-    I-RAVEN: {dataset: iraven}
-
-paper_center:
-  title: The full-size HCV-ARR on Center, with its paper's loss and optimiser
-  preset: paper
-  layouts: C
-  epochs: 15
-  rows:
-    HCV-ARR: {model: hcv_arr}
 
 slow_learners:
   title: Three solvers with one output for each place, on 60,000 puzzles of Center

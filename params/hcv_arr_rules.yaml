@@ -1,4 +1,4 @@
-# The paper's own parts at a small size, with rule labels: outputs/reference/hcv_arr_rules.
+# HCV-ARR with untied layers around ARR, at a small size, with rule labels: outputs/reference/hcv_arr_rules.
 # python -m rpmlib train -f params/hcv_arr_rules.yaml
 preset: cpu
 steps: 3000
@@ -7,6 +7,7 @@ supervision: rules
 optimizer: muon
 lr: 3.0e-3
 batch_size: 64
-options: {compact: false, patch: 20, widths: [48, 96, 192],
-  head_width: 24, window: 4, mlp_ratio: 2, lines: pointwise, readout: flat, hidden: [256],
-  dropout: 0, channel_dropout: 0, drop_path: 0}
+row_weight: 0
+options: {patch: 20, widths: [48, 96, 192], inner_widths: none, activation: relu, merging: linear,
+  head_width: 24, mlp_ratio: 2, lines: pointwise, readout: flat, stage_features: 128,
+  hidden: [256]}

@@ -16,6 +16,7 @@ from rpmlib.training.identity import identity
 from rpmlib.training.resolve import resolve
 from rpmlib.views import benchmark
 
+ENTERED = [name for name in MODELS if name != "steerable_arr"]
 FILE = """
 model: vitcn
 steps: 99
@@ -146,7 +147,7 @@ def test_a_bad_search_or_budget_is_refused(file, changes, message):
 
 def test_the_same_file_runs_every_published_protocol():
     rows = rpmlib.Sweep("benchmark", preset="paper").plan.rows
-    assert sorted(row.parameters["model"] for row in rows) == sorted([*MODELS, *MODELS])
+    assert sorted(row.parameters["model"] for row in rows) == sorted(ENTERED * 2)
     for row in rows:  # nothing is laid over the model's own preset
         assert row.parameters.keys() == {"model", "dataset", "preset", "options"}
         assert (row.parameters["options"], row.search, row.timed_against) == ({}, None, None)
@@ -155,7 +156,7 @@ def test_the_same_file_runs_every_published_protocol():
 def test_the_reference_results_are_those_of_the_shipped_file():
     results = rpmlib.reference_results("benchmark")
     rows = rpmlib.Sweep("benchmark", preset="cpu").plan.rows
-    assert [len(labels) for labels in results.groups().values()] == [len(MODELS)] * 2
+    assert [len(labels) for labels in results.groups().values()] == [len(ENTERED)] * 2
     assert all("how fast models learn" in words for words in results.groups())
     leaders = ("GroupedNet", "RuleNet", "SCL", "HCV-ARR", "MRNet", "Rel-Base")
     with_seeds = {f"{name}, dataset=iraven" for name in leaders}
@@ -219,7 +220,7 @@ def test_an_own_model_joins_the_reference_results(tmp_path, monkeypatch, in_proc
     results = notebook_sweeps.benchmark(
         False, tmp_path, f"{tmp_path}/mine.py:RowNet", "{width: 8}", None
     )
-    assert len(results.rows) == 2 * len(MODELS) + 2
+    assert len(results.rows) == 2 * len(ENTERED) + 2
     (run,) = results.rows["RowNet (yours), dataset=raven"]
     assert (run.settings["options"], run.settings["preset"]) == ({"width": 8}, "cpu")
     assert len(results.trials["RowNet (yours), dataset=iraven"]) == 3

@@ -151,7 +151,9 @@ def test_torchrun_pauses_and_continues_exactly(tmp_path):
 
 def test_the_gpu_list_rehearses_in_slices(tmp_path, capsys, monkeypatch):
     out, file = tmp_path / "results", tmp_path / "list.yaml"
-    file.write_text("one: {model: vitcn, preset: gpu}\nmany: {sweep: contrast, preset: paper}")
+    file.write_text(
+        "one: {model: vitcn, preset: gpu, audit: true}\nmany: {sweep: contrast, preset: paper}"
+    )
     assert not gpu_list.work(out, minutes=0, rehearse=True, file=file)
     speed = json.loads((out / "speed.json").read_text())
     assert speed["gradient_cosine"] > 0.999
@@ -162,6 +164,7 @@ def test_the_gpu_list_rehearses_in_slices(tmp_path, capsys, monkeypatch):
     (one,) = rpmlib.Results.open(out / "one.json").rows.values()
     assert len(one[0].predictions) == 28
     assert len(rpmlib.Results.open(out / "many.json").table()) == 2
+    assert (out / "one_audit.csv").read_text().count("ViTCN on I-RAVEN") == 9
     assert not list(out.rglob("*.safetensors"))
 
 

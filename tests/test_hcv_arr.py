@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import rpmlib
-from rpmlib.models.blocks import TransformerBlock
+from rpmlib.models.blocks import Conv, TransformerBlock
 from rpmlib.models.hcv_arr import ARR, RELATIONS
 from rpmlib.models.windows import WindowBlock
 from rpmlib.training.resolve import resolve
@@ -121,3 +121,64 @@ def test_a_redrawn_q_is_small_new_each_time_and_never_saved():
     assert not torch.equal(redrawn(lines), redrawn(lines))
     assert redrawn.q.std() == pytest.approx((2 / (20 * 20 * 64)) ** 0.5, rel=0.02)
     assert not redrawn.state_dict()
+
+
+@pytest.mark.parametrize("preset", ["smoke", "cpu", "long", "gpu", "paper"])
+def test_every_preset_has_the_papers_architecture(preset):
+    model = rpmlib.build_model("hcv_arr", preset).eval()
+    assert type(model) is rpmlib.HcvArr
+    assert model.config.columns or preset == "cpu"
+    shared = [id(p) for _, p in model.stages.named_parameters(remove_duplicate=False)]
+    assert len(shared) == len(set(shared))
+    for stage in model.stages:
+        assert sum(isinstance(m, torch.nn.Conv2d) for m in stage.convolutions.modules()) == 2
+        assert any(isinstance(m, WindowBlock) for m in stage.transformer)
+
+    maps = model.encode(torch.rand(1, 16, model.image_size, model.image_size))
+    assert len(maps) == 3
+    for reasoner, x in zip(model.reasoners, maps, strict=True):
+        x = x.detach().requires_grad_()
+        rows = reasoner.lines(x)[0]
+        assert type(reasoner.arr) is ARR
+        assert reasoner.arr.q.shape == rows.shape[2:]
+        assert x.shape[2] > 1
+        if model.config.lines == "grouped":  # nothing is pooled: a cell's code is of that cell
+            assert rows.shape[2] == x.shape[2] * x.shape[3]
+            rows[0, 0, 1].sum().backward()
+            assert x.grad[0].any(-1).nonzero().tolist() == [[panel, 0, 1] for panel in range(3)]
+
+
+def test_the_grouped_reasoner_reads_the_sum_of_the_rows_and_columns_mixes():
+    torch.manual_seed(0)
+    reasoner = rpmlib.build_model("hcv_arr", "long").reasoners[2]
+    rows, columns = torch.randn(2, 1, 10, 4, 10, 16)
+    seen = []
+    reasoner.judge.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0]))
+    reasoner([rows, columns])
+    torch.testing.assert_close(seen[0], reasoner.arr(rows) + reasoner.arr(columns))
+
+
+@pytest.mark.parametrize("name", RELATIONS)
+def test_under_every_reasoner_the_judge_starts_on_differences_alone(name):
+    torch.manual_seed(0)
+    reasoner = rpmlib.build_model("hcv_arr", "cpu", {"reasoner": name}).reasoners[2].eval()
+    maps = torch.randn(2, 16, 2, 2, 64)
+    (alike,), (unlike,) = (reasoner.lines(x) for x in (maps[:, :1].expand_as(maps), maps))
+    silent, loud = (reasoner.judge(reasoner.arr(x)) - reasoner.judge.bias for x in (alike, unlike))
+    assert silent.abs().max() < 1e-5
+    assert loud.abs().max() > 1e-2
+
+
+@pytest.mark.parametrize(("preset", "option"), [("cpu", "readout: flat"), ("paper", "code: 4")])
+def test_an_option_of_the_other_reasoner_is_refused(preset, option):
+    with pytest.raises(ValueError, match="has no effect where lines is"):
+        rpmlib.build_model("hcv_arr", preset, option)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "stride", "padded", "size"), list(product((3, 9, 19), (4, 5), (0, 1), (40, 43)))
+)
+def test_a_convolution_on_blocks_of_pixels_is_an_ordinary_one(kernel, stride, padded, size):
+    layer = Conv(1, 3, kernel, stride, padded, bias=True).double()
+    ink = torch.rand(2, 1, size, size + 7).double()
+    torch.testing.assert_close(layer(ink), torch.nn.Conv2d.forward(layer, ink))

@@ -190,6 +190,7 @@ def test_runs_that_differ_get_different_labels(runs, small, tmp_path):
         ("hcv_arr", {"encoder": "vit"}, "raven_fair", [44.9]),
         ("hcv_arr", {"encoder": "vit"}, "iraven", []),
         ("hcv_arr", {"contrast": True}, "iraven", []),
+        ("steerable_arr", {}, "iraven", []),
         ("vitcn", {}, "iraven", []),
         ("vitcn", {"inference": False}, "raven", []),
         ("mxgnet", {}, "raven", []),
@@ -234,13 +235,16 @@ def test_a_run_is_found_under_an_older_name_and_without_newer_options():
     "name", ["table1", "table2", "attention", "contrast", "vitcn", "departures"]
 )
 def test_the_reference_results_are_those_of_the_shipped_sweeps(name):
-    results, plan = rpmlib.reference_results(name), rpmlib.Sweep(name, preset="cpu").plan
-    assert list(results.rows) == [row.label for row in plan.rows]
+    results = rpmlib.reference_results(name)
+    model = "vitcn" if name == "vitcn" else "steerable_arr"
+    plan = rpmlib.Sweep(name, preset="cpu", model=model).plan
+    assert list(results.rows) == [row.label.replace("HCV-ARR", "SteerableARR") for row in plan.rows]
     assert len(results.groups()) == 1
-    for row in plan.rows:
-        assert [run.settings["seed"] for run in results.rows[row.label]] == plan.seeds
+    assert bool(results.published) == any(row.published for row in plan.rows) == (name == "vitcn")
+    for row, runs in zip(plan.rows, results.rows.values(), strict=True):
+        assert [run.settings["seed"] for run in runs] == plan.seeds
         settings = asdict(resolve(row.parameters | {"device": "cpu"})[0])
-        for run in results.rows[row.label]:
+        for run in runs:
             wanted = settings | {"seed": run.settings["seed"]}
             assert run.metrics["train_puzzles"] == 42_000
             assert run.accuracy["count"].min() == 400

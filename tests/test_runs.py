@@ -245,8 +245,8 @@ def test_a_later_format_is_refused():
 @pytest.mark.parametrize(
     ("model", "floor"),
     [
-        ("hcv_arr", 90),
-        ("hcv_arr_long", 96),
+        ("steerable_arr", 90),
+        ("steerable_arr_long", 96),
         ("hcv_arr_rules", 75),
         ("vitcn", 75),
         ("grouped_net", 97),
@@ -271,6 +271,8 @@ def test_reference_runs_give_their_recorded_predictions(model, floor):
     [
         ("hcv_arr", {"preset": "cpu"}),
         ("hcv_arr_long", {"preset": "long"}),
+        ("steerable_arr", {"model": "steerable_arr", "preset": "cpu"}),
+        ("steerable_arr_long", {"model": "steerable_arr", "preset": "long"}),
         ("hcv_arr_rules", read_yaml(ROOT / "params/hcv_arr_rules.yaml")),
         ("grouped_net_learned", {"model": "grouped_net", "preset": "long"}),
         ("grouped_net_answers", read_yaml(ROOT / "params/grouped_net_rings.yaml")),

@@ -36,11 +36,14 @@ rows:
     model: hcv_arr
     published: [HCV-ARR, HCV-ARR (no contrast)]
     presets:
-      cpu:  # like the baselines: the paper's own parts at a small size, and the common recipe
+      cpu:  # like the baselines: untied layers at a small size, and the common recipe
         optimizer: muon
-        options: {compact: false, patch: 20,
-          widths: [48, 96, 192], head_width: 24, window: 4, mlp_ratio: 2, lines: pointwise,
-          readout: flat, hidden: [256], dropout: 0, channel_dropout: 0, drop_path: 0}
+        batch_size: 64
+        row_weight: 0
+        options:
+          {patch: 20, widths: [48, 96, 192], inner_widths: none, activation: relu, merging: linear,
+          head_width: 24, mlp_ratio: 2, lines: pointwise, readout: flat, stage_features: 128,
+          hidden: [256]}
   ViTCN: {model: vitcn, published: ViTCN}
   GroupedNet:
     model: grouped_net

@@ -1,5 +1,5 @@
-title: What each departure of the compact HCV-ARR is worth
-model: hcv_arr
+title: What each of SteerableARR's departures from HCV-ARR is worth
+model: steerable_arr
 dataset: raven_fair
 preset: cpu
 epochs: 2
@@ -8,9 +8,14 @@ test_puzzles: 2800
 rows:
   compact:
   the paper's parts:
-    options: {compact: false, patch: 20, widths: [48, 96, 192],
-      head_width: 24, window: 4, mlp_ratio: 2, lines: pointwise, readout: flat, hidden: [256],
-      dropout: 0, channel_dropout: 0, drop_path: 0}
+    model: hcv_arr
+    lr: 4.0e-3
+    batch_size: 64
+    row_weight: 0
+    options:
+      {patch: 20, widths: [48, 96, 192], inner_widths: none, activation: relu, merging: linear,
+      head_width: 24, mlp_ratio: 2, lines: pointwise, readout: flat, stage_features: 128,
+      hidden: [256]}
   ordinary convolutions: {options: {filters: 0, filtered_patches: false, patch: 16}}
   Adam and BCE: {optimizer: adam, lr: 1.0e-3, weight_decay: 1.0e-5, schedule: constant, loss: bce}
   one pool a stage: {options: {objects: [1]}}

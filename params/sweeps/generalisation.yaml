@@ -13,5 +13,5 @@ rows:
   GroupedNet:  # nothing after the encoder is particular to a group, and each is one number
     model: grouped_net
     options: {vote: true, group_size: 1, place_groups: 24, aligner: 0}
-  HCV-ARR: {model: hcv_arr}
+  SteerableARR: {model: steerable_arr}
   SCL: {model: scl}

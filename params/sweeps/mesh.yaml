@@ -5,7 +5,7 @@ presets:
   cpu: {steps: 1000, val_every: 500, val_puzzles: 700, test_puzzles: 1400}
 rows:
   GroupedNet: {model: grouped_net}
-  HCV-ARR: {model: hcv_arr}
+  SteerableARR: {model: steerable_arr}
   SCL: {model: scl}
   GroupedNet after I-RAVEN: {model: grouped_net, init: outputs/reference/grouped_net_learned}
-  HCV-ARR after I-RAVEN: {model: hcv_arr, init: outputs/reference/hcv_arr}
+  SteerableARR after I-RAVEN: {model: steerable_arr, init: outputs/reference/steerable_arr}

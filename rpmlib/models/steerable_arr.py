@@ -356,10 +356,10 @@ class SteerableArr(Solver):
         super().__init__()
         self.config = config
         self.image_size, self.compares_candidates = config.image_size, config.contrast
-        self.stages: Any = self.make_encoder()
-        side, width = self.stages.shapes[-1]
+        encoder: Any = self.make_encoder()
+        self.stages, (side, width) = encoder, encoder.shapes[-1]
         self.panel_feature_size = side * side * width
-        reasoners = group_reasoners(config, self.stages.shapes, self.make_relation)
+        reasoners = group_reasoners(config, encoder.shapes, self.make_relation)
         self.reasoners: Any = nn.ModuleList(reasoners)
         self.feature_size = VERDICT * sum(r.lines.groups for r in reasoners)
         self.score = Vote(VERDICT)

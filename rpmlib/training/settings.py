@@ -27,14 +27,14 @@ class Settings:
     setting's default must be what runs did before it existed."""
 
     model: str = "hcv_arr"
-    """`hcv_arr` (the default), `vitcn`, `grouped_net`, `rule_net`, a baseline, or
-    `my_file.py:MyClass`. From Python, also a class."""
+    """`hcv_arr` (the default), `vitcn`, `grouped_net`, `rule_net`, `steerable_arr`, a baseline,
+    or `my_file.py:MyClass`. From Python, also a class."""
     dataset: str = "iraven"
     """`iraven` (the default), `raven`, `raven_fair`, `iraven_mesh`, an A-I-RAVEN regime, or the
     path of your files. `a+b` joins two. From Python, also a `Puzzles` object."""
     preset: str = "cpu"
-    """`auto` (the default), `smoke`, `cpu`, `gpu`, `paper` or, for HCV-ARR and GroupedNet,
-    `long`. It supplies every parameter that you leave out."""
+    """`auto` (the default), `smoke`, `cpu`, `gpu`, `paper` or, for HCV-ARR, GroupedNet and
+    SteerableARR, `long`. It supplies every parameter that you leave out."""
     layouts: str = "all"
     """`all` (the default), or some of C, 2x2, 3x3, L-R, U-D, O-IC and O-IG, with commas between."""
     supervision: Literal["answers", "rules", "attributes"] = "answers"

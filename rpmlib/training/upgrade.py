@@ -52,6 +52,8 @@ def upgrade_sweep(content: dict[str, Any], records: Mapping[str, Any]) -> dict[s
         upgraded[key] = {labels.get(label, label): value for label, value in content[key].items()}
     if all(was_compact(record) for record in records.values() if _is_hcv_arr(record)):
         upgraded["title"] = _renamed(content["title"])
+    if all(map(was_compact, records.values())) and "SteerableARR" not in upgraded["title"]:
+        upgraded["title"] = f"SteerableARR: {upgraded['title']}".removesuffix(": ")
     return upgraded
 
 
