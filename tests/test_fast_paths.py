@@ -95,7 +95,7 @@ def test_a_step_on_resident_data_never_waits_for_a_value(model, small):
     panels.puzzles = None
     with Recorder():
         runner.step(batches.get(1), 1e-3)
-    assert "threshold_backward" in used or "elu_backward" in used
+    assert used & {"threshold_backward", "elu_backward", "hardswish_backward"}
     assert not used & {"_local_scalar_dense", "is_nonzero", "nonzero", "masked_select", "equal"}
 
 

@@ -69,9 +69,10 @@ def test_a_run_folder(model, dataset):
 
 
 @pytest.mark.slow
-def test_the_loop_learns():
-    short = {"steps": 80, "batch_size": 16, "val_puzzles": 20, "options": {"encoder": "conv"}}
-    run = rpmlib.train(preset="cpu", layouts="C", per_layout=2000, **short)
+@pytest.mark.parametrize(("model", "steps"), [("steerable_arr", 80), ("hcv_arr", 160)])
+def test_the_loop_learns(model, steps):
+    short = {"steps": steps, "batch_size": 16, "val_puzzles": 20, "options": {"encoder": "conv"}}
+    run = rpmlib.train(model=model, preset="cpu", layouts="C", per_layout=2000, **short)
     assert run.accuracy["low"]["all"] > 30
 
 
