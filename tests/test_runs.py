@@ -246,7 +246,7 @@ def test_a_later_format_is_refused():
     ("model", "floor"),
     [
         ("hcv_arr", 80),
-        ("hcv_arr_long", 82),
+        ("hcv_arr_long", 86),
         ("steerable_arr", 90),
         ("steerable_arr_long", 96),
         ("hcv_arr_rules", 75),
