@@ -472,28 +472,17 @@ def unit_rows(rows_BLHWC: Tensor) -> Tensor:
     return (rows_BLHWC * (cells * squares + 1e-8).rsqrt()).flatten(2)
 
 
-class HcvArr(Solver):
-    """To try a part of your own, override `make_encoder` or `make_relation`."""
+class StagedSolver(Solver):
+    """An encoder of several stages, and all that a solver offers once it can `reason` on them."""
 
-    Config = HcvArrConfig
-    title = "HCV-ARR"
-
-    def __init__(self, config: HcvArrConfig) -> None:
+    def __init__(self, config: Any) -> None:
         super().__init__()
         self.config = config
         self.image_size, self.compares_candidates = config.image_size, config.contrast
         encoder: Any = self.make_encoder()
-        self.stages, shapes = encoder, encoder.shapes
-        self.panel_feature_size = shapes[-1][0] ** 2 * shapes[-1][1]
-        self.reasoners: Any = nn.ModuleList()
-        if config.lines == "grouped":
-            self.reasoners.extend(grouped_reasoners(config, shapes, self.make_relation))
-        else:
-            for stage, shape in enumerate(shapes):
-                self.reasoners.append(Reasoner(config, shape, stage >= 2, self.make_relation))
-        self.mlp = head([config.stage_features * len(shapes), *config.hidden], config.dropout)
-        self.feature_size = config.hidden[-1]
-        self.score = nn.Linear(self.feature_size, 1)
+        self.stages, self.shapes = encoder, encoder.shapes
+        side, width = self.shapes[-1]
+        self.panel_feature_size = side * side * width
         if not any(isinstance(module, WindowBlock) for module in self.stages.modules()):
             self.attention_map = None  # type: ignore[assignment]
 
@@ -502,7 +491,7 @@ class HcvArr(Solver):
 
         Its `shapes` lists their sides and channels.
         """
-        return ConViT(self.config)
+        raise NotImplementedError
 
     def make_relation(self, shape: tuple[int, int, int]) -> Relation:
         """Return what relates one stage's lines, each of which is a map of this shape."""
@@ -513,11 +502,8 @@ class HcvArr(Solver):
         return [rearrange(x, "(b p) c h w -> b p h w c", p=16) for x in self.stages(panels_BPSS)]
 
     def reason(self, maps: list[Tensor]) -> tuple[Tensor, Tensor, list[Tensor]]:
-        """Equation 9: return (B, K) scores, the (B, K, D) last hidden layer, each stage's rows."""
-        lines = [reasoner.lines(x) for reasoner, x in zip(self.reasoners, maps, strict=True)]
-        joined_BKD = torch.cat([r(x) for r, x in zip(self.reasoners, lines, strict=True)], dim=-1)
-        features_BKD = self.mlp(joined_BKD.flatten(0, 1)).unflatten(0, (-1, 8))
-        return self.score(features_BKD).squeeze(-1), features_BKD, [own[0] for own in lines]
+        """Return (B, K) scores, the (B, K, D) last hidden layer, and each stage's rows."""
+        raise NotImplementedError
 
     def scores_and_all_features(self, panels_BPSS: Tensor) -> Outputs:
         maps = self.encode(panels_BPSS)
@@ -536,3 +522,32 @@ class HcvArr(Solver):
     def attention_map(self, panels_BPSS: Tensor) -> Tensor:
         """Return (B, P, H, W): the attention each place receives, averaged over all blocks."""
         return attention_received(self.stages, panels_BPSS)
+
+
+class HcvArr(StagedSolver):
+    """To try a part of your own, override `make_encoder` or `make_relation`."""
+
+    Config = HcvArrConfig
+    title = "HCV-ARR"
+
+    def __init__(self, config: HcvArrConfig) -> None:
+        super().__init__(config)
+        self.reasoners: Any = nn.ModuleList()
+        if config.lines == "grouped":
+            self.reasoners.extend(grouped_reasoners(config, self.shapes, self.make_relation))
+        else:
+            for stage, shape in enumerate(self.shapes):
+                self.reasoners.append(Reasoner(config, shape, stage >= 2, self.make_relation))
+        self.mlp = head([config.stage_features * len(self.shapes), *config.hidden], config.dropout)
+        self.feature_size = config.hidden[-1]
+        self.score = nn.Linear(self.feature_size, 1)
+
+    def make_encoder(self) -> nn.Module:
+        return ConViT(self.config)
+
+    def reason(self, maps: list[Tensor]) -> tuple[Tensor, Tensor, list[Tensor]]:
+        """Equation 9: one MLP over all stages."""
+        lines = [reasoner.lines(x) for reasoner, x in zip(self.reasoners, maps, strict=True)]
+        joined_BKD = torch.cat([r(x) for r, x in zip(self.reasoners, lines, strict=True)], dim=-1)
+        features_BKD = self.mlp(joined_BKD.flatten(0, 1)).unflatten(0, (-1, 8))
+        return self.score(features_BKD).squeeze(-1), features_BKD, [own[0] for own in lines]

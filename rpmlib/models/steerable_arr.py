@@ -26,8 +26,6 @@ from rpmlib.config import CHECKED
 from rpmlib.models.batch_norm import BatchNorm2d, FeatureNorm
 from rpmlib.models.blocks import (
     Conv,
-    Outputs,
-    Solver,
     TransformerBlock,
     Vote,
     as_ink,
@@ -37,19 +35,18 @@ from rpmlib.models.blocks import (
 )
 from rpmlib.models.hcv_arr import (
     ARR,
-    RELATIONS,
     ConViTStage,
     Counts,
     Dist3,
     MakeRelation,
     RedrawnARR,
     Relation,
+    StagedSolver,
     Widths,
     add_branches,
-    unit_rows,
 )
 from rpmlib.models.steerable import Crops, SteerableFilters
-from rpmlib.models.windows import WindowBlock, attention_received
+from rpmlib.models.windows import WindowBlock
 
 GROUPS_AN_OBJECT = 6
 CODE, HIDDEN, VERDICT = 24, 48, 8  # features of a row's code, the shared MLPs, a group's verdict
@@ -346,50 +343,24 @@ def group_reasoners(
     return reasoners
 
 
-class SteerableArr(Solver):
+class SteerableArr(StagedSolver):
     """To try a part of your own, override `make_encoder` or `make_relation`, as for HCV-ARR."""
 
     Config = SteerableArrConfig
     title = "SteerableARR"
 
     def __init__(self, config: SteerableArrConfig) -> None:
-        super().__init__()
-        self.config = config
-        self.image_size, self.compares_candidates = config.image_size, config.contrast
-        encoder: Any = self.make_encoder()
-        self.stages, (side, width) = encoder, encoder.shapes[-1]
-        self.panel_feature_size = side * side * width
-        reasoners = group_reasoners(config, encoder.shapes, self.make_relation)
+        super().__init__(config)
+        reasoners = group_reasoners(config, self.shapes, self.make_relation)
         self.reasoners: Any = nn.ModuleList(reasoners)
         self.feature_size = VERDICT * sum(r.lines.groups for r in reasoners)
         self.score = Vote(VERDICT)
-        if not any(isinstance(module, WindowBlock) for module in self.stages.modules()):
-            self.attention_map = None  # type: ignore[assignment]
 
     def make_encoder(self) -> nn.Module:
         return SteerableConViT(self.config) if self.config.filters else ThinConViT(self.config)
-
-    def make_relation(self, shape: tuple[int, int, int]) -> Relation:
-        return RELATIONS[self.config.reasoner](shape)
-
-    def encode(self, panels_BPSS: Tensor) -> list[Tensor]:
-        """Return each stage's (B, P, H, W, C) maps."""
-        return [rearrange(x, "(b p) c h w -> b p h w c", p=16) for x in self.stages(panels_BPSS)]
 
     def reason(self, maps: list[Tensor]) -> tuple[Tensor, Tensor, list[Tensor]]:
         """Return (B, K) scores, all groups' (B, K, D) verdicts, and each stage's rows."""
         lines = [reasoner.lines(x) for reasoner, x in zip(self.reasoners, maps, strict=True)]
         verdicts_BKD = torch.cat([r(x) for r, x in zip(self.reasoners, lines, strict=True)], dim=-1)
         return self.score(verdicts_BKD).squeeze(-1), verdicts_BKD, [own[0] for own in lines]
-
-    def scores_and_all_features(self, panels_BPSS: Tensor) -> Outputs:
-        maps = self.encode(panels_BPSS)
-        scores_BK, verdicts_BKD, _ = self.reason(maps)
-        return scores_BK, verdicts_BKD, maps[-1].flatten(2)
-
-    def scores_and_rows(self, panels_BPSS: Tensor) -> tuple[Tensor, list[Tensor]]:
-        scores_BK, _, rows = self.reason(self.encode(panels_BPSS))
-        return scores_BK, [unit_rows(x) for x in rows]
-
-    def attention_map(self, panels_BPSS: Tensor) -> Tensor:
-        return attention_received(self.stages, panels_BPSS)

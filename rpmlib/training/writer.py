@@ -36,7 +36,8 @@ def default_folder(record: Mapping[str, Any]) -> Path:
     so a run is found by its record.
     """
     place, name = workspace.runs_folder(), folder_name(record)
-    for folder in sorted(place.glob(f"*-seed{record['settings']['seed']}-{'?' * 8}")):
+    after_model = name.partition("-")[2]
+    for folder in sorted(place.glob(f"*-{after_model[:-8]}{'?' * 8}")):
         with suppress(ValueError, OSError):  # a damaged neighbour is not this run's concern
             run = Run(folder)
             if not (run.record.get("new_parent") or differences(run.record, run.finished, record)):
